@@ -1,0 +1,81 @@
+package membercache
+
+type objectKey struct{ namespace, name string }
+
+type entry[T any] struct {
+	record T
+	// values is what Index returned, kept so that the caller's function never runs under the cache's lock.
+	values []string
+}
+
+// store is a map of records with one index. Its owner locks it.
+type store[T any] struct {
+	entries map[objectKey]entry[T]
+	index   map[string]map[objectKey]struct{}
+}
+
+func newStore[T any]() *store[T] {
+	return &store[T]{entries: map[objectKey]entry[T]{}, index: map[string]map[objectKey]struct{}{}}
+}
+
+// put returns the record that it replaced, or the zero T.
+func (s *store[T]) put(key objectKey, e entry[T]) T {
+	old := s.remove(key)
+	s.entries[key] = e
+	for _, value := range e.values {
+		if s.index[value] == nil {
+			s.index[value] = map[objectKey]struct{}{}
+		}
+		s.index[value][key] = struct{}{}
+	}
+	return old
+}
+
+func (s *store[T]) remove(key objectKey) T {
+	old := s.entries[key]
+	delete(s.entries, key)
+	for _, value := range old.values {
+		if delete(s.index[value], key); len(s.index[value]) == 0 {
+			delete(s.index, value)
+		}
+	}
+	return old.record
+}
+
+// Get returns the record of one object. The namespace of a cluster-scoped object is empty.
+func (c *Cache[T]) Get(namespace, name string) (T, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	e, ok := c.store.entries[objectKey{namespace, name}]
+	return e.record, ok
+}
+
+// ByIndex returns the records for which [View.Index] gave value, in no order.
+func (c *Cache[T]) ByIndex(value string) []T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	keys := c.store.index[value]
+	records := make([]T, 0, len(keys))
+	for key := range keys {
+		records = append(records, c.store.entries[key].record)
+	}
+	return records
+}
+
+// List returns all records, in no order.
+func (c *Cache[T]) List() []T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	records := make([]T, 0, len(c.store.entries))
+	for _, e := range c.store.entries {
+		records = append(records, e.record)
+	}
+	return records
+}
+
+// Len returns the number of records.
+func (c *Cache[T]) Len() int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.store.entries)
+}
