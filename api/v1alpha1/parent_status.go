@@ -1,0 +1,146 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// ParentStatus merges what the members report. It is also where Hanse keeps the decisions that it cannot derive again.
+// +structType=atomic
+type ParentStatus struct {
+	// ObservedGeneration is the generation that this status describes.
+	// +kubebuilder:default=-1
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions are Ready and, while they are true, Reconciling and Stalled.
+	// +kubebuilder:validation:MaxItems=8
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Summary counts the placed members.
+	// +optional
+	Summary Summary `json:"summary"`
+	// Members has a row for each member that is placed or still holds children, sorted by name.
+	// +kubebuilder:validation:MaxItems=5000
+	// +optional
+	Members []MemberStatus `json:"members,omitempty"`
+	// Kinds lists, as Kind.group, the kinds of which the parent may have children. Its deletion waits for no other cache.
+	// +kubebuilder:validation:MaxItems=2000
+	// +kubebuilder:validation:items:MaxLength=317
+	// +optional
+	Kinds []string `json:"kinds,omitempty"`
+	// Approvals are the waits that `hanse approve` can end.
+	// +kubebuilder:validation:MaxItems=5010
+	// +optional
+	Approvals []Approval `json:"approvals,omitempty"`
+}
+
+// Summary counts a parent's placed members.
+type Summary struct {
+	// Members is how many are placed.
+	// +optional
+	Members int64 `json:"members"`
+	// Applied is how many have every child as desired.
+	// +optional
+	Applied int64 `json:"applied"`
+	// Ready is how many of those are healthy.
+	// +optional
+	Ready int64 `json:"ready"`
+	// Failed is how many have failed.
+	// +optional
+	Failed int64 `json:"failed"`
+}
+
+// MemberState is how a parent stands in one member.
+// +kubebuilder:validation:Enum=Pending;Progressing;Ready;Drifted;Failed;Unreachable;Removing;Held
+type MemberState string
+
+// The states of a parent in a member.
+const (
+	// StatePending means that something must happen before the children can be applied.
+	StatePending MemberState = "Pending"
+	// StateProgressing means that the children are applied and not all are healthy yet.
+	StateProgressing MemberState = "Progressing"
+	// StateReady means that the children are applied and healthy.
+	StateReady MemberState = "Ready"
+	// StateDrifted means that somebody has changed a child and Hanse is not repairing it now.
+	StateDrifted MemberState = "Drifted"
+	// StateFailed means that a child was refused or has failed.
+	StateFailed MemberState = "Failed"
+	// StateUnreachable means that Hanse has no connection to the member.
+	StateUnreachable MemberState = "Unreachable"
+	// StateRemoving means that the children are on their way out.
+	StateRemoving MemberState = "Removing"
+	// StateHeld means that a write is due and something that a person controls holds it back.
+	StateHeld MemberState = "Held"
+)
+
+// MemberStatus is a parent's row for one member.
+type MemberStatus struct {
+	// +kubebuilder:validation:MaxLength=253
+	Name  string      `json:"name"`
+	State MemberState `json:"state"`
+	// Reason is one word for why the state is not Ready.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// Message names the child and the cause. Only the first 20 troubled rows have one.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Applied is set on a row that is not Ready although every child is as desired.
+	// +optional
+	Applied bool `json:"applied,omitempty"`
+	// Leaving is set once the member is no longer placed.
+	// +optional
+	Leaving *Leaving `json:"leaving,omitempty"`
+	// Jobs remembers the Jobs that were started here, so that each runs once.
+	// +kubebuilder:validation:MaxItems=10000
+	// +optional
+	Jobs []JobStatus `json:"jobs,omitempty"`
+}
+
+// Leaving tracks a member that a parent is leaving.
+type Leaving struct {
+	// Since is when the member stopped being placed.
+	Since metav1.Time `json:"since"`
+	// Edited is true if an edit of the parent was the cause.
+	// +optional
+	Edited bool `json:"edited,omitempty"`
+	// Released is true once neither the removal delay nor the brake holds the removal.
+	// +optional
+	Released bool `json:"released,omitempty"`
+}
+
+// JobPhase is how far a Job got.
+// +kubebuilder:validation:Enum=Started;Complete;Failed
+type JobPhase string
+
+// The phases of a Job.
+const (
+	JobStarted  JobPhase = "Started"
+	JobComplete JobPhase = "Complete"
+	JobFailed   JobPhase = "Failed"
+)
+
+// JobStatus remembers one Job.
+type JobStatus struct {
+	// Name is the Job's namespace and name.
+	// +kubebuilder:validation:MaxLength=317
+	Name string `json:"name"`
+	// Hash identifies the content that ran. A Job with other content runs anew.
+	// +kubebuilder:validation:MaxLength=64
+	Hash  string   `json:"hash"`
+	Phase JobPhase `json:"phase"`
+}
+
+// Approval is a wait that a person can end by putting its token in the annotation hanse.dev/approve.
+type Approval struct {
+	// Token names this wait and no later one.
+	// +kubebuilder:validation:MaxLength=128
+	Token string `json:"token"`
+	// Member is set if the annotation belongs on that member, and not on the parent.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	Member string `json:"member,omitempty"`
+	// Message says what approving does.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Message string `json:"message,omitempty"`
+}

@@ -1,0 +1,57 @@
+package v1alpha1
+
+// Condition types.
+const (
+	ConditionReady        = "Ready"
+	ConditionReconciling  = "Reconciling"
+	ConditionStalled      = "Stalled"
+	ConditionCachesSynced = "CachesSynced"
+)
+
+// Reasons of a member's Ready condition.
+const (
+	ReasonConnected         = "Connected"
+	ReasonSecretNotFound    = "SecretNotFound"
+	ReasonInvalidKubeconfig = "InvalidKubeconfig"
+	ReasonUnsafeKubeconfig  = "UnsafeKubeconfig"
+	ReasonUnauthorized      = "Unauthorized"
+	ReasonForbidden         = "Forbidden"
+	ReasonUnreachable       = "Unreachable"
+	ReasonDuplicateCluster  = "DuplicateCluster"
+	ReasonClusterChanged    = "ClusterChanged"
+)
+
+// Reasons of a member's CachesSynced condition.
+const (
+	ReasonSynced           = "Synced"
+	ReasonSyncing          = "Syncing"
+	ReasonCacheSyncTimeout = "CacheSyncTimeout"
+	ReasonCacheFailed      = "CacheFailed"
+)
+
+// Reasons of a parent's conditions and of its rows in status.members. A row may also carry one of its member's reasons.
+const (
+	ReasonReady            = "Ready"
+	ReasonProgressing      = "Progressing"
+	ReasonNoMembers        = "NoMembers"
+	ReasonInvalidSpec      = "InvalidSpec"
+	ReasonLimitExceeded    = "LimitExceeded"
+	ReasonRenderFailed     = "RenderFailed"
+	ReasonPlacementUnknown = "PlacementUnknown"
+	ReasonSourceNotFound   = "SourceNotFound"
+	ReasonSourceFailed     = "SourceFailed"
+	ReasonNotServed        = "NotServed"
+	ReasonConflict         = "Conflict"
+	ReasonApplyFailed      = "ApplyFailed"
+	ReasonImmutable        = "Immutable"
+	ReasonUnhealthy        = "Unhealthy"
+	ReasonDrifted          = "Drifted"
+	ReasonFieldContested   = "FieldContested"
+	ReasonPruneWaiting     = "PruneWaiting"
+	ReasonRemovalDelayed   = "RemovalDelayed"
+	ReasonRemovalHeld      = "RemovalHeld"
+	ReasonDeleting         = "Deleting"
+	ReasonDeleteFailed     = "DeleteFailed"
+	ReasonSuspended        = "Suspended"
+	ReasonMemberSuspended  = "MemberSuspended"
+)

@@ -1,0 +1,836 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: federatedresources.hanse.dev
+spec:
+  group: hanse.dev
+  names:
+    categories:
+    - hanse
+    kind: FederatedResource
+    listKind: FederatedResourceList
+    plural: federatedresources
+    shortNames:
+    - fr
+    singular: federatedresource
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.summary.members
+      name: Members
+      type: integer
+    - jsonPath: .status.summary.ready
+      name: Healthy
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: FederatedResource keeps namespaced objects, its children, in
+          its own namespace of each chosen member.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: ParentSpec says which children a parent has, where they go,
+              and how they are kept.
+            properties:
+              conflictPolicy:
+                description: ConflictPolicy is Fail, the default, or Adopt, which
+                  takes over an existing object that no installation manages.
+                enum:
+                - Fail
+                - Adopt
+                type: string
+              deletionPolicy:
+                description: DeletionPolicy is Delete, the default, or Orphan. It
+                  covers deletion of the parent, deselection and pruning.
+                enum:
+                - Delete
+                - Orphan
+                type: string
+              driftPolicy:
+                description: DriftPolicy is Repair, the default, or Report.
+                enum:
+                - Repair
+                - Report
+                type: string
+              followDependencies:
+                description: FollowDependencies also takes from the host the ConfigMaps,
+                  Secrets and ServiceAccounts that pod templates name.
+                type: boolean
+              healthChecks:
+                description: HealthChecks replace the built-in health rules for the
+                  children that they target. The first match counts.
+                items:
+                  description: HealthCheck judges children by CEL expressions, in
+                    which self is the child as the member has it.
+                  properties:
+                    failed:
+                      description: Failed is true of a child that will not become
+                        healthy by itself.
+                      maxLength: 4096
+                      type: string
+                    ready:
+                      description: Ready is true of a healthy child.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    target:
+                      description: 'Target chooses the children. Default: all.'
+                      properties:
+                        group:
+                          description: Group is the child's API group; "" is the core
+                            group.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: Kind is the child's kind.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: Name is the child's name, as the manifest spells
+                            it.
+                          maxLength: 512
+                          type: string
+                        namespace:
+                          description: Namespace is the child's namespace.
+                          maxLength: 512
+                          type: string
+                      type: object
+                  required:
+                  - ready
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
+              ignoreFields:
+                description: IgnoreFields are set when a child is created, and are
+                  the member's from then on.
+                items:
+                  description: IgnoreFields leaves fields of some children to the
+                    member.
+                  properties:
+                    paths:
+                      description: Paths are JSON pointers. A list index counts in
+                        the manifest, and the element is then followed by its merge
+                        key.
+                      items:
+                        maxLength: 1024
+                        pattern: ^/
+                        type: string
+                      maxItems: 100
+                      minItems: 1
+                      type: array
+                    target:
+                      description: 'Target chooses the children. Default: all.'
+                      properties:
+                        group:
+                          description: Group is the child's API group; "" is the core
+                            group.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: Kind is the child's kind.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: Name is the child's name, as the manifest spells
+                            it.
+                          maxLength: 512
+                          type: string
+                        namespace:
+                          description: Namespace is the child's namespace.
+                          maxLength: 512
+                          type: string
+                      type: object
+                  required:
+                  - paths
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
+              manifests:
+                description: Manifests are objects of any kind that the member serves.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 10000
+                type: array
+                x-kubernetes-list-type: atomic
+              overrides:
+                description: Overrides tailor the children for some members. They
+                  apply in order.
+                items:
+                  description: Override changes children for the members that pass
+                    both clusters and clusterSelector, or for all.
+                  properties:
+                    clusterSelector:
+                      description: ClusterSelector chooses members by label.
+                      properties:
+                        matchExpressions:
+                          description: MatchExpressions are requirements that must
+                            all hold.
+                          items:
+                            description: LabelRequirement is one condition on one
+                              label.
+                            properties:
+                              key:
+                                description: Key is the label's name.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: Operator is In, NotIn, Exists or DoesNotExist.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: Values go with In and NotIn.
+                                items:
+                                  maxLength: 63
+                                  type: string
+                                maxItems: 5000
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            description: LabelValue is the value of a label.
+                            maxLength: 63
+                            type: string
+                          description: MatchLabels are labels that must all be present,
+                            with these values.
+                          maxProperties: 64
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    clusters:
+                      description: Clusters names members. An empty list is no member.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 5000
+                      type: array
+                    merge:
+                      description: Merge is a strategic merge patch for built-in kinds,
+                        and a JSON merge patch for others. It applies after patch.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    patch:
+                      description: Patch is a JSON patch.
+                      items:
+                        description: PatchOperation is one step of a JSON patch.
+                        properties:
+                          op:
+                            description: Op is add, which creates missing maps; remove,
+                              which passes over a missing path; or replace, which
+                              fails on one.
+                            enum:
+                            - add
+                            - remove
+                            - replace
+                            type: string
+                          path:
+                            description: Path is a JSON pointer.
+                            maxLength: 1024
+                            pattern: ^/
+                            type: string
+                          value:
+                            description: Value goes with add and replace.
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - op
+                        - path
+                        type: object
+                      maxItems: 1000
+                      type: array
+                    target:
+                      description: 'Target chooses the children. Default: all.'
+                      properties:
+                        group:
+                          description: Group is the child's API group; "" is the core
+                            group.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: Kind is the child's kind.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: Name is the child's name, as the manifest spells
+                            it.
+                          maxLength: 512
+                          type: string
+                        namespace:
+                          description: Namespace is the child's namespace.
+                          maxLength: 512
+                          type: string
+                      type: object
+                  type: object
+                maxItems: 5000
+                type: array
+                x-kubernetes-list-type: atomic
+              placement:
+                description: Placement chooses the members.
+                properties:
+                  clusterSelector:
+                    description: ClusterSelector chooses members by label. An empty
+                      one is every member.
+                    properties:
+                      matchExpressions:
+                        description: MatchExpressions are requirements that must all
+                          hold.
+                        items:
+                          description: LabelRequirement is one condition on one label.
+                          properties:
+                            key:
+                              description: Key is the label's name.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: Operator is In, NotIn, Exists or DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: Values go with In and NotIn.
+                              items:
+                                maxLength: 63
+                                type: string
+                              maxItems: 5000
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          description: LabelValue is the value of a label.
+                          maxLength: 63
+                          type: string
+                        description: MatchLabels are labels that must all be present,
+                          with these values.
+                        maxProperties: 64
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  clusters:
+                    description: Clusters names members. An empty list is no member.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 5000
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  nodes:
+                    description: Nodes admits only members that have such nodes.
+                    properties:
+                      min:
+                        description: 'Min is how many such nodes a member needs. Default:
+                          1.'
+                        format: int32
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                      selector:
+                        description: 'Selector chooses nodes by label. Default: all.'
+                        properties:
+                          matchExpressions:
+                            description: MatchExpressions are requirements that must
+                              all hold.
+                            items:
+                              description: LabelRequirement is one condition on one
+                                label.
+                              properties:
+                                key:
+                                  description: Key is the label's name.
+                                  maxLength: 317
+                                  minLength: 1
+                                  type: string
+                                operator:
+                                  description: Operator is In, NotIn, Exists or DoesNotExist.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: Values go with In and NotIn.
+                                  items:
+                                    maxLength: 63
+                                    type: string
+                                  maxItems: 5000
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            maxItems: 64
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              description: LabelValue is the value of a label.
+                              maxLength: 63
+                              type: string
+                            description: MatchLabels are labels that must all be present,
+                              with these values.
+                            maxProperties: 64
+                            type: object
+                        type: object
+                        x-kubernetes-map-type: atomic
+                      tolerations:
+                        description: Tolerations admit nodes with matching taints.
+                        items:
+                          description: Toleration matches taints, by the rules for
+                            pods.
+                          properties:
+                            effect:
+                              description: 'Effect is the effect to tolerate. Default:
+                                all.'
+                              enum:
+                              - NoSchedule
+                              - PreferNoSchedule
+                              - NoExecute
+                              type: string
+                            key:
+                              description: Key is the taint's key. With the operator
+                                Exists, an empty key matches every taint.
+                              maxLength: 317
+                              type: string
+                            operator:
+                              description: Operator is Equal, the default, or Exists.
+                              enum:
+                              - Equal
+                              - Exists
+                              type: string
+                            value:
+                              description: Value goes with Equal.
+                              maxLength: 63
+                              type: string
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  pick:
+                    description: Pick takes a stable choice among the members that
+                      pass.
+                    properties:
+                      count:
+                        description: Count is how many members to take.
+                        format: int32
+                        maximum: 5000
+                        minimum: 0
+                        type: integer
+                      spreadBy:
+                        description: SpreadBy is a member label. The picks are spread
+                          over its values.
+                        maxLength: 317
+                        type: string
+                    required:
+                    - count
+                    type: object
+                  removalDelay:
+                    description: 'RemovalDelay is how long children stay in a member
+                      that labels, taints, nodes or a selector have ruled out. Default:
+                      1m.'
+                    maxLength: 64
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
+                    type: string
+                  tolerations:
+                    description: Tolerations admit members with matching taints.
+                    items:
+                      description: Toleration matches taints, by the rules for pods.
+                      properties:
+                        effect:
+                          description: 'Effect is the effect to tolerate. Default:
+                            all.'
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: Key is the taint's key. With the operator Exists,
+                            an empty key matches every taint.
+                          maxLength: 317
+                          type: string
+                        operator:
+                          description: Operator is Equal, the default, or Exists.
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                        value:
+                          description: Value goes with Equal.
+                          maxLength: 63
+                          type: string
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+                x-kubernetes-validations:
+                - message: 'give clusters or clusterSelector; clusterSelector: {}
+                    is every member'
+                  rule: has(self.clusters) || has(self.clusterSelector)
+              serviceAccountName:
+                description: |-
+                  ServiceAccountName is the account that Hanse impersonates in each member: one of the parent's namespace or,
+                  for a ClusterFederatedResource, of the controller's.
+                maxLength: 253
+                pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
+                type: string
+              sources:
+                description: Sources are objects on the host that become children,
+                  and are followed as they change.
+                items:
+                  description: Source names objects on the host.
+                  properties:
+                    apiVersion:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    kind:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    name:
+                      description: Name chooses one object. While it is missing, its
+                        children stay as they are.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Namespace is where a ClusterFederatedResource looks.
+                        A FederatedResource looks only in its own.
+                      maxLength: 63
+                      type: string
+                    selector:
+                      description: Selector chooses objects by label. One that stops
+                        matching is pruned.
+                      properties:
+                        matchExpressions:
+                          description: MatchExpressions are requirements that must
+                            all hold.
+                          items:
+                            description: LabelRequirement is one condition on one
+                              label.
+                            properties:
+                              key:
+                                description: Key is the label's name.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: Operator is In, NotIn, Exists or DoesNotExist.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: Values go with In and NotIn.
+                                items:
+                                  maxLength: 63
+                                  type: string
+                                maxItems: 5000
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            description: LabelValue is the value of a label.
+                            maxLength: 63
+                            type: string
+                          description: MatchLabels are labels that must all be present,
+                            with these values.
+                          maxProperties: 64
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give either name or selector
+                    rule: has(self.name) != has(self.selector)
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-type: atomic
+              suspend:
+                description: Suspend stops all writes to members until it is unset
+                  or the parent is deleted.
+                type: boolean
+            required:
+            - placement
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: ParentStatus merges what the members report. It is also where
+              Hanse keeps the decisions that it cannot derive again.
+            properties:
+              approvals:
+                description: Approvals are the waits that `hanse approve` can end.
+                items:
+                  description: Approval is a wait that a person can end by putting
+                    its token in the annotation hanse.dev/approve.
+                  properties:
+                    member:
+                      description: Member is set if the annotation belongs on that
+                        member, and not on the parent.
+                      maxLength: 253
+                      type: string
+                    message:
+                      description: Message says what approving does.
+                      maxLength: 1024
+                      type: string
+                    token:
+                      description: Token names this wait and no later one.
+                      maxLength: 128
+                      type: string
+                  required:
+                  - token
+                  type: object
+                maxItems: 5010
+                type: array
+              conditions:
+                description: Conditions are Ready and, while they are true, Reconciling
+                  and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+              kinds:
+                description: Kinds lists, as Kind.group, the kinds of which the parent
+                  may have children. Its deletion waits for no other cache.
+                items:
+                  maxLength: 317
+                  type: string
+                maxItems: 2000
+                type: array
+              members:
+                description: Members has a row for each member that is placed or still
+                  holds children, sorted by name.
+                items:
+                  description: MemberStatus is a parent's row for one member.
+                  properties:
+                    applied:
+                      description: Applied is set on a row that is not Ready although
+                        every child is as desired.
+                      type: boolean
+                    jobs:
+                      description: Jobs remembers the Jobs that were started here,
+                        so that each runs once.
+                      items:
+                        description: JobStatus remembers one Job.
+                        properties:
+                          hash:
+                            description: Hash identifies the content that ran. A Job
+                              with other content runs anew.
+                            maxLength: 64
+                            type: string
+                          name:
+                            description: Name is the Job's namespace and name.
+                            maxLength: 317
+                            type: string
+                          phase:
+                            description: JobPhase is how far a Job got.
+                            enum:
+                            - Started
+                            - Complete
+                            - Failed
+                            type: string
+                        required:
+                        - hash
+                        - name
+                        - phase
+                        type: object
+                      maxItems: 10000
+                      type: array
+                    leaving:
+                      description: Leaving is set once the member is no longer placed.
+                      properties:
+                        edited:
+                          description: Edited is true if an edit of the parent was
+                            the cause.
+                          type: boolean
+                        released:
+                          description: Released is true once neither the removal delay
+                            nor the brake holds the removal.
+                          type: boolean
+                        since:
+                          description: Since is when the member stopped being placed.
+                          format: date-time
+                          type: string
+                      required:
+                      - since
+                      type: object
+                    message:
+                      description: Message names the child and the cause. Only the
+                        first 20 troubled rows have one.
+                      maxLength: 1024
+                      type: string
+                    name:
+                      maxLength: 253
+                      type: string
+                    reason:
+                      description: Reason is one word for why the state is not Ready.
+                      maxLength: 64
+                      type: string
+                    state:
+                      description: MemberState is how a parent stands in one member.
+                      enum:
+                      - Pending
+                      - Progressing
+                      - Ready
+                      - Drifted
+                      - Failed
+                      - Unreachable
+                      - Removing
+                      - Held
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                maxItems: 5000
+                type: array
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              summary:
+                description: Summary counts the placed members.
+                properties:
+                  applied:
+                    description: Applied is how many have every child as desired.
+                    format: int64
+                    type: integer
+                  failed:
+                    description: Failed is how many have failed.
+                    format: int64
+                    type: integer
+                  members:
+                    description: Members is how many are placed.
+                    format: int64
+                    type: integer
+                  ready:
+                    description: Ready is how many of those are healthy.
+                    format: int64
+                    type: integer
+                type: object
+            type: object
+            x-kubernetes-map-type: atomic
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
