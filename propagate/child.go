@@ -1,0 +1,127 @@
+package propagate
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/propagate/internal/fields"
+	"hanse.dev/hanse/propagate/internal/manifest"
+)
+
+// Child is one desired object, without marks. It never changes, so members with the same rendering share it.
+type Child struct {
+	ref     Ref
+	version string
+	// body is JSON because that takes a fraction of the memory of a decoded object.
+	body     []byte
+	hash     string
+	deletion v1alpha1.DeletionPolicy
+	recreate bool
+	ignore   []fields.Pointer
+	options  ChildOptions
+}
+
+// ChildOptions say how one child is kept.
+type ChildOptions struct {
+	// Node is the node for which the child was rendered, if any.
+	Node string
+	// IfExists keeps the child up to date where it exists, and never creates it.
+	IfExists bool
+	// FromHost says that the child is a copy of an object on the host, which must stay untouched if the host is a member.
+	FromHost bool
+	// Ignore holds JSON pointers to fields that are set at creation and are the member's from then on.
+	Ignore []string
+	// Check replaces the built-in health rules.
+	Check HealthCheck
+}
+
+// HealthCheck judges a child as the member has it.
+type HealthCheck interface {
+	// Check returns StateReady, StateProgressing or StateFailed, and for the last two a message.
+	Check(object map[string]any) (v1alpha1.MemberState, string)
+}
+
+// NewChild checks and normalises a rendered object, which it takes over. Its errors never quote a value.
+func NewChild(o *unstructured.Unstructured, options ChildOptions) (*Child, error) {
+	if err := checkIdentity(o); err != nil {
+		return nil, err
+	}
+	gvk := o.GroupVersionKind()
+	c := &Child{ref: Ref{gvk.Group, gvk.Kind, o.GetNamespace(), o.GetName()}, version: gvk.Version, options: options}
+	if err := c.fill(o); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.ref, err)
+	}
+	return c, nil
+}
+
+func checkIdentity(o *unstructured.Unstructured) error {
+	gv, err := schema.ParseGroupVersion(o.GetAPIVersion())
+	switch {
+	case err != nil || len(validation.IsDNS1123Label(gv.Version)) > 0 || gv.Group != "" && len(validation.IsDNS1123Subdomain(gv.Group)) > 0:
+		return errors.New("it needs an apiVersion such as v1 or apps/v1")
+	case len(validation.IsDNS1035Label(strings.ToLower(o.GetKind()))) > 0:
+		return errors.New("it needs a kind such as ConfigMap")
+	case o.GetName() == "":
+		return fmt.Errorf("the %s needs a metadata.name, as text; generateName cannot be used", o.GetKind())
+	case len(o.GetName()) > validation.DNS1123SubdomainMaxLength || len(content.IsPathSegmentName(o.GetName())) > 0:
+		return fmt.Errorf("%s %.300q: a name has at most 253 characters, and no / or %%", o.GetKind(), o.GetName())
+	}
+	namespace, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace")
+	if text, ok := namespace.(string); namespace != nil && (!ok || text != "" && len(validation.IsDNS1123Label(text)) > 0) {
+		return fmt.Errorf("%s %s: metadata.namespace is not a valid namespace name", o.GetKind(), o.GetName())
+	}
+	return nil
+}
+
+func (c *Child) fill(o *unstructured.Unstructured) (err error) {
+	if err := manifest.Normalize(o); err != nil {
+		return err
+	}
+	annotations := o.GetAnnotations()
+	c.deletion = v1alpha1.DeletionPolicy(annotations[v1alpha1.AnnotationDeletionPolicy])
+	if c.deletion != "" && c.deletion != v1alpha1.DeletionDelete && c.deletion != v1alpha1.DeletionOrphan {
+		return fmt.Errorf("the annotation %s must be Delete or Orphan", v1alpha1.AnnotationDeletionPolicy)
+	}
+	c.recreate = annotations[v1alpha1.AnnotationRecreate] == "true"
+	if c.ignore, err = manifest.Ignored(o, c.options.Ignore); err != nil {
+		return err
+	}
+	if c.body, err = json.Marshal(o.Object); err != nil {
+		return err
+	}
+	declared := c.body
+	if len(c.ignore) > 0 {
+		if declared, err = json.Marshal(fields.Without(o.Object, c.ignore)); err != nil {
+			return err
+		}
+	}
+	// The hash is stored on children. Another way of computing it needs another prefix, and must still accept this one.
+	sum := sha256.Sum256(declared)
+	c.hash = "v1:" + hex.EncodeToString(sum[:16])
+	return nil
+}
+
+// Ref returns the child's identity as it was rendered. A member drops the namespace if the kind has none.
+func (c *Child) Ref() Ref { return c.ref }
+
+// Hash identifies the content that the child declares.
+func (c *Child) Hash() string { return c.hash }
+
+// Object returns a copy of the child's content. It has no namespace; Ref has.
+func (c *Child) Object() *unstructured.Unstructured {
+	o := &unstructured.Unstructured{}
+	_ = json.Unmarshal(c.body, &o.Object) // body came from Marshal
+	return o
+}
+
+func (c *Child) kind() schema.GroupVersionKind { return c.ref.GroupKind().WithVersion(c.version) }

@@ -1,0 +1,158 @@
+package fields
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Pointer is a JSON pointer, split and unescaped.
+type Pointer []string
+
+var unescape = strings.NewReplacer("~1", "/", "~0", "~")
+
+// ParsePointer splits a JSON pointer.
+func ParsePointer(text string) Pointer {
+	p := Pointer(strings.Split(text, "/")[1:])
+	for i := range p {
+		p[i] = unescape.Replace(p[i])
+	}
+	return p
+}
+
+func (p Pointer) String() string { return "/" + strings.Join(p, "/") }
+
+// In reports whether value has something at p.
+func (p Pointer) In(value any) (bool, error) {
+	for _, step := range p {
+		found := false
+		switch node := value.(type) {
+		case map[string]any:
+			value, found = node[step]
+		case []any:
+			i, err := strconv.ParseUint(step, 10, 31)
+			if err != nil || strconv.FormatUint(i, 10) != step {
+				return false, fmt.Errorf("%q stands for an element of a list; give the element's index in the manifest", step)
+			}
+			if found = int(i) < len(node); found {
+				value = node[i]
+			}
+		}
+		if !found {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// below groups pointers by their first step.
+func below(pointers []Pointer) map[string][]Pointer {
+	groups := map[string][]Pointer{}
+	for _, p := range pointers {
+		groups[p[0]] = append(groups[p[0]], p[1:])
+	}
+	return groups
+}
+
+func endsHere(pointers []Pointer) bool {
+	return slices.ContainsFunc(pointers, func(p Pointer) bool { return len(p) == 0 })
+}
+
+// Without returns object less what the pointers name. The object stays as it is, and shares the untouched parts.
+func Without(object map[string]any, pointers []Pointer) map[string]any {
+	out := maps.Clone(object)
+	for key, rest := range below(pointers) {
+		if endsHere(rest) {
+			delete(out, key)
+		} else if value, ok := out[key]; ok {
+			out[key] = without(value, rest)
+		}
+	}
+	return out
+}
+
+func without(value any, pointers []Pointer) any {
+	switch value := value.(type) {
+	case map[string]any:
+		return Without(value, pointers)
+	case []any:
+		groups, out := below(pointers), make([]any, 0, len(value))
+		for i, item := range value {
+			if rest := groups[strconv.Itoa(i)]; !endsHere(rest) {
+				out = append(out, without(item, rest))
+			}
+		}
+		return out
+	}
+	return value
+}
+
+// ErrNoMergeKey is the error for a pointer into a list whose elements cannot be followed.
+var ErrNoMergeKey = errors.New("goes into an atomic list, or names an element's merge key; ignore the whole list or element")
+
+// Carry returns the object to apply so that the fields at the pointers stay as they are in live. Such a field
+// keeps its live value if owned has it, because leaving it out would then reset it; otherwise it is left out.
+// Shape is the set that applying all of desired would give, and tells the merge keys of lists.
+func Carry(desired, live map[string]any, pointers []Pointer, owned, shape Set) (map[string]any, error) {
+	out := maps.Clone(desired)
+	for key, rest := range below(pointers) {
+		// An atomic map is owned as a whole and replaced as a whole, so all of it has to be carried.
+		mine, step := owned.child("f:"+key), shape.child("f:"+key)
+		if shape.leaf() {
+			mine, step = Set{}, Set{}
+		}
+		value, exists := live[key]
+		var err error
+		switch {
+		case !endsHere(rest):
+			out[key], err = carry(desired[key], value, rest, mine, step)
+		case exists && mine != nil:
+			out[key] = mine.extract(value)
+		default:
+			delete(out, key)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+func carry(desired, live any, pointers []Pointer, owned, shape Set) (any, error) {
+	list, isList := desired.([]any)
+	if !isList {
+		object, _ := desired.(map[string]any)
+		liveObject, _ := live.(map[string]any)
+		return Carry(object, liveObject, pointers, owned, shape)
+	}
+	liveList, _ := live.([]any)
+	groups, elements, out := below(pointers), shape.elements(), make([]any, 0, len(list))
+	for i, item := range list {
+		rest := groups[strconv.Itoa(i)]
+		if rest == nil {
+			out = append(out, item)
+			continue
+		}
+		e, ok := find(elements, item)
+		if !ok || slices.ContainsFunc(rest, e.isKey) {
+			return nil, ErrNoMergeKey
+		}
+		at := slices.IndexFunc(liveList, e.matches)
+		switch {
+		case at < 0 && !endsHere(rest):
+			out = append(out, item) // a new element is created whole
+		case !endsHere(rest):
+			item, err := carry(item, liveList[at], rest, owned.child(e.name), shape.child(e.name))
+			if err != nil {
+				return nil, err
+			}
+			out = append(out, item)
+		case at >= 0 && owned.child(e.name) != nil:
+			out = append(out, owned.child(e.name).extract(liveList[at]))
+		}
+	}
+	return out, nil
+}

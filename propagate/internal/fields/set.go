@@ -1,0 +1,222 @@
+// Package fields reads managedFields without knowing the kind's schema.
+//
+// Whoever changes or removes a field that Hanse applied takes it out of Hanse's entry. So a child has
+// not drifted as long as that entry covers what was applied, and no value has to be compared: defaults,
+// other spellings of a quantity and mutating webhooks cannot look like drift.
+package fields
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/json"
+)
+
+// Set is one manager's fields in the FieldsV1 form. Nil has nothing; an empty set owns its node as a whole.
+type Set map[string]Set
+
+// Parse reads FieldsV1. What cannot be read owns nothing.
+func Parse(fieldsV1 string) Set {
+	var s Set
+	if json.Unmarshal([]byte(fieldsV1), &s) != nil {
+		return nil
+	}
+	return s
+}
+
+func (s Set) child(name string) Set { return s[name] }
+
+func (s Set) leaf() bool { return s != nil && len(s) == 0 }
+
+// Has reports whether the set owns anything at or below path, or an atomic value around it.
+func (s Set) Has(path Path) bool {
+	for i, step := range path {
+		if i > 0 && s.leaf() {
+			return true
+		}
+		s = s[step]
+	}
+	return s != nil
+}
+
+// Minus returns the fields of s that other lacks, or nil.
+func (s Set) Minus(other Set) Set {
+	if other == nil {
+		return s
+	}
+	if s.leaf() && !other.leaf() && other["."] == nil {
+		return s
+	}
+	var out Set
+	for name, child := range s {
+		rest := child.Minus(other[name])
+		if name == "." && other.leaf() || rest == nil {
+			continue
+		}
+		if out == nil {
+			out = Set{}
+		}
+		out[name] = rest
+	}
+	if len(out) == 1 && out["."] != nil {
+		return Set{}
+	}
+	return out
+}
+
+// extract returns the part of value that the set owns.
+func (s Set) extract(value any) any {
+	if s.leaf() {
+		return value
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		out := map[string]any{}
+		for key, item := range value {
+			if child := s["f:"+key]; child != nil {
+				out[key] = child.extract(item)
+			}
+		}
+		return out
+	case []any:
+		elements, out := s.elements(), []any{}
+		for _, item := range value {
+			if e, ok := find(elements, item); ok {
+				out = append(out, s[e.name].extract(item))
+			}
+		}
+		return out
+	}
+	return value
+}
+
+// Path is a place in a Set, as the names on the way there.
+type Path []string
+
+// String spells the path as kubectl does: .spec.ports[{"port":80}].name.
+func (p Path) String() string {
+	var b strings.Builder
+	for _, step := range p {
+		if name, ok := strings.CutPrefix(step, "f:"); ok {
+			b.WriteString("." + name)
+		} else {
+			b.WriteString("[" + step[2:] + "]")
+		}
+	}
+	return b.String()
+}
+
+// Coverage is the answer of Covers.
+type Coverage struct {
+	// Missing is the first declared field that the set lacks, if there is one.
+	Missing Path
+	// Opaque is set if the set owns a map without listing its fields. The map may be atomic,
+	// or it may have lost them all: only the schema can tell.
+	Opaque bool
+}
+
+// Covers checks that the set has every field that object declares. Empty values declare nothing that a set must show.
+func (s Set) Covers(object map[string]any) Coverage {
+	var c Coverage
+	c.Missing = c.walkMap(s, object)
+	slices.Reverse(c.Missing)
+	return c
+}
+
+// walk returns the missing path in reverse: nil for none, and empty for the node itself.
+func (c *Coverage) walk(s Set, value any) Path {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case map[string]any:
+		if s.leaf() {
+			c.Opaque = c.Opaque || len(value) > 0
+			return nil
+		}
+		return c.walkMap(s, value)
+	case []any:
+		if s.leaf() {
+			return nil
+		}
+		return c.walkList(s, value)
+	}
+	if s == nil {
+		return Path{}
+	}
+	return nil
+}
+
+func (c *Coverage) walkMap(s Set, object map[string]any) Path {
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		if missing := c.walk(s["f:"+key], object[key]); missing != nil {
+			return append(missing, "f:"+key)
+		}
+	}
+	return nil
+}
+
+func (c *Coverage) walkList(s Set, list []any) Path {
+	elements := s.elements()
+	for _, item := range list {
+		e, ok := find(elements, item)
+		if !ok {
+			return Path{}
+		}
+		if object, isMap := item.(map[string]any); isMap && e.keyed {
+			if missing := c.walkMap(s[e.name], object); missing != nil {
+				return append(missing, e.name)
+			}
+		}
+	}
+	return nil
+}
+
+// element is one entry of a set for a list: "k:" and the merge key, or "v:" and the whole value.
+type element struct {
+	name  string
+	keyed bool
+	value any
+}
+
+func (s Set) elements() []element {
+	var elements []element
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		e := element{name: name, keyed: strings.HasPrefix(name, "k:")}
+		if (e.keyed || strings.HasPrefix(name, "v:")) && json.Unmarshal([]byte(name[2:]), &e.value) == nil {
+			elements = append(elements, e)
+		}
+	}
+	return elements
+}
+
+// find returns the element for item. A key field that item leaves out was defaulted and could have any value,
+// so among several the one that does not name the usual non-default, a protocol other than TCP, is taken.
+func find(elements []element, item any) (found element, ok bool) {
+	for _, e := range elements {
+		if key, _ := e.value.(map[string]any); e.matches(item) && (!ok || key["protocol"] == "TCP") {
+			found, ok = e, true
+		}
+	}
+	return found, ok
+}
+
+func (e element) matches(item any) bool {
+	if !e.keyed {
+		return reflect.DeepEqual(e.value, item)
+	}
+	key, _ := e.value.(map[string]any)
+	object, isMap := item.(map[string]any)
+	for field, want := range key {
+		if got, given := object[field]; given && !reflect.DeepEqual(got, want) {
+			return false
+		}
+	}
+	return isMap
+}
+
+func (e element) isKey(p Pointer) bool {
+	key, _ := e.value.(map[string]any)
+	return len(p) > 0 && key[p[0]] != nil
+}

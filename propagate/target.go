@@ -1,0 +1,122 @@
+package propagate
+
+import (
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+// Ref identifies a parent or a child. It has no version and no UID, so it survives an API upgrade and a restored host.
+type Ref struct {
+	Group, Kind, Namespace, Name string
+}
+
+// String names the object as messages do: "ConfigMap shop/settings".
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+// GroupKind returns the object's group and kind.
+func (r Ref) GroupKind() schema.GroupKind { return schema.GroupKind{Group: r.Group, Kind: r.Kind} }
+
+// mark is the form that annotations hold. No part of it can contain a slash.
+func (r Ref) mark() string { return r.Group + "/" + r.Kind + "/" + r.Namespace + "/" + r.Name }
+
+func parseMark(mark string) (Ref, bool) {
+	parts := strings.Split(mark, "/")
+	if len(parts) != 4 {
+		return Ref{}, false
+	}
+	return Ref{parts[0], parts[1], parts[2], parts[3]}, true
+}
+
+// Intent is what a parent wants of a member.
+type Intent uint8
+
+const (
+	// Apply brings the children to the desired state, and prunes the rest.
+	Apply Intent = iota
+	// Hold leaves everything as it is. It is for a parent whose children are not known.
+	Hold
+	// Remove lets every child go.
+	Remove
+)
+
+// Pruning says when children that are no longer desired may go.
+type Pruning uint8
+
+const (
+	// PruneWhenHealthy waits until the desired children are applied and healthy.
+	PruneWhenHealthy Pruning = iota
+	// PruneNow does not wait.
+	PruneNow
+	// PruneNever reports what would be pruned as held.
+	PruneNever
+)
+
+// Target is what one parent wants in one member. It must not change once it has been handed over.
+type Target struct {
+	// Parent owns the children. If it has a namespace, they are confined to it.
+	Parent Ref
+	Intent Intent
+	// Children are the desired children. With Remove they are the last desired ones, if those are known:
+	// they are looked for even where the cache does not show them.
+	Children []*Child
+	// Keep names children whose content is not known. They are neither written nor pruned.
+	Keep []Ref
+	// Kinds are further kinds of which the parent may have children. Remove waits for their caches.
+	Kinds []schema.GroupKind
+	// AnyKind says that Kinds may be incomplete, so that Remove also waits for every cache that is still syncing.
+	AnyKind bool
+	// Jobs is what the host remembers of earlier results.
+	Jobs []v1alpha1.JobStatus
+	Policy
+	// NamespaceLabels go on the parent's namespace if it has to be created.
+	NamespaceLabels map[string]string
+}
+
+// Policy says how a parent's children are kept.
+type Policy struct {
+	// Adopt takes over existing objects that no installation manages.
+	Adopt bool
+	// ReportDrift reports changed fields and does not repair them.
+	ReportDrift bool
+	// Orphan leaves children behind, unmarked, where they would be deleted.
+	Orphan bool
+	// Suspend reports as held whatever would be written.
+	Suspend bool
+	Pruning Pruning
+	// NodeDelay is how long the children of a node that no longer matches stay.
+	NodeDelay time.Duration
+	// User is impersonated for every request about a child, if it is set.
+	User string
+}
+
+// Result is how a parent stands in one member.
+type Result struct {
+	// Target is the one that this result answers.
+	Target *Target
+	// Provisional is set while a connection or a cache has neither come up nor missed its deadline.
+	// Whatever was known before still stands.
+	Provisional bool
+
+	State   v1alpha1.MemberState
+	Reason  string
+	Message string
+	// Applied is set when every desired child is as desired, healthy or not.
+	Applied bool
+	// PruneWaiting is set when children wait to be pruned, and PruneNow would let them go.
+	PruneWaiting bool
+	// Gone answers Remove: the parent has no child left here.
+	Gone bool
+	// Kinds are those of which the parent has or may have children here.
+	Kinds []schema.GroupKind
+	// Jobs must be stored, and come back in later targets.
+	Jobs []v1alpha1.JobStatus
+}
