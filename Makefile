@@ -1,0 +1,34 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -X main.version=$(VERSION)
+
+# Extra arguments for go test, the demo or the benchmark: make test ARGS='-run Drift -v'
+ARGS ?=
+
+# Tests spend most of their time waiting, so more of them run at once than there are cores.
+export HANSE_E2E_HOSTS ?= 5
+
+.DEFAULT_GOAL := help
+.PHONY: help build generate lint tools test test-scale
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@echo
+	@echo "KUBE_VERSION=1.30|1.34|1.37 or KUBE_BIN=DIR chooses the Kubernetes of the test fleet. ARGS passes flags on."
+
+build: ## Build bin/hanse
+	go build -ldflags '$(LDFLAGS)' -o bin/hanse ./cmd/hanse
+
+generate: ## Regenerate deep copies and CRDs from api/
+	go tool -modfile=e2e/tools/generate/go.mod controller-gen object crd paths=./api/... output:crd:dir=config/crd
+
+lint: ## Run golangci-lint on all code and tests
+	@lint=$$(go run ./e2e/tools/install golangci-lint) && set -x && "$$lint" run ./...
+
+tools: ## Fetch or build the test fleet's programs, once
+	@go run ./e2e/tools/install
+
+test: tools ## Run unit and end-to-end tests with the race detector
+	go test -race -timeout 45m ./... $(ARGS)
+
+test-scale: tools ## Run the tests with thousands of objects
+	go test -tags scale -timeout 60m -run Scale ./e2e $(ARGS)

@@ -1,0 +1,92 @@
+package fleet
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/keyutil"
+)
+
+// ServerName is the only DNS name in the serving certificates, beside the address 127.0.0.1.
+// A client that dials localhost must give it as tls-server-name.
+const ServerName = "cluster.hanse.test"
+
+// KeyPair is a certificate with its key. All are ECDSA, which costs far less CPU than RSA.
+type KeyPair struct {
+	CertPEM, KeyPEM []byte
+	parsed          tls.Certificate
+}
+
+// authority is one cluster's CA, so that one cluster's credentials mean nothing to another.
+type authority struct {
+	root, serving *KeyPair
+	clients       sync.Map // DER bytes as a string, to *tls.Certificate
+}
+
+func newAuthority(name string) (*authority, error) {
+	root, err := issue(nil, &x509.Certificate{
+		Subject: pkix.Name{CommonName: name + "-ca"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	})
+	if err != nil {
+		return nil, err
+	}
+	serving, err := issue(root, &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, DNSNames: []string{ServerName}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	})
+	return &authority{root: root, serving: serving}, err
+}
+
+// IssueCertificate makes a client certificate for a user, good at the API server and at its proxies.
+func (c *ControlPlane) IssueCertificate(user string, groups ...string) (*KeyPair, error) {
+	pair, err := issue(c.ca.root, &x509.Certificate{
+		Subject:  pkix.Name{CommonName: user, Organization: groups},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+	if err == nil {
+		c.ca.clients.Store(string(pair.parsed.Leaf.Raw), &pair.parsed)
+	}
+	return pair, err
+}
+
+// RevokeCertificate makes the proxies answer 401 to a certificate. Kubernetes itself cannot revoke one.
+func (c *ControlPlane) RevokeCertificate(pair *KeyPair) {
+	c.ca.clients.Delete(string(pair.parsed.Leaf.Raw))
+}
+
+func (a *authority) keyPair(cert *x509.Certificate) *tls.Certificate {
+	stored, _ := a.clients.Load(string(cert.Raw))
+	pair, _ := stored.(*tls.Certificate)
+	return pair
+}
+
+// issue signs a template, with its own new key if there is no signer.
+func issue(signer *KeyPair, template *x509.Certificate) (*KeyPair, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(1, 0, 0)
+	parent := tls.Certificate{Leaf: template, PrivateKey: key}
+	if signer != nil {
+		parent = signer.parsed
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	pair := &KeyPair{CertPEM: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}
+	if pair.KeyPEM, err = keyutil.MarshalPrivateKeyToPEM(key); err != nil {
+		return nil, err
+	}
+	pair.parsed, err = tls.X509KeyPair(pair.CertPEM, pair.KeyPEM)
+	return pair, err
+}

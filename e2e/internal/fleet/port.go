@@ -1,0 +1,48 @@
+package fleet
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+)
+
+// The range lies below the ports that Linux and macOS hand to outgoing connections.
+const firstPort, portCount = 20000, 10000
+
+// Port is a loopback TCP port that no other fleet takes, even while nothing listens on it.
+// The reservation is the UDP port of the same number, which the kernel frees when its holder dies.
+type Port struct {
+	number int
+	claim  net.PacketConn
+}
+
+// ReservePort reserves a free port.
+func ReservePort() (*Port, error) {
+	var err error
+	for range 200 {
+		p := &Port{number: firstPort + rand.IntN(portCount)}
+		if p.claim, err = net.ListenPacket("udp", p.Address()); err != nil {
+			continue
+		}
+		// Dialling, unlike a trial listener, cannot leave the port bound in a child that is being forked.
+		conn, refused := net.Dial("tcp", p.Address())
+		if refused != nil {
+			return p, nil
+		}
+		_ = conn.Close()
+		p.Release()
+		err = fmt.Errorf("%s is in use", p.Address())
+	}
+	return nil, fmt.Errorf("no free port: %w", err)
+}
+
+// Address returns host:port.
+func (p *Port) Address() string { return "127.0.0.1:" + strconv.Itoa(p.number) }
+
+// Release ends the reservation. It does nothing to a nil Port.
+func (p *Port) Release() {
+	if p != nil {
+		_ = p.claim.Close()
+	}
+}

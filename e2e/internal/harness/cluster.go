@@ -1,0 +1,213 @@
+package harness
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/e2e/internal/fleet"
+	"hanse.dev/hanse/e2e/internal/proxy"
+)
+
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1alpha1.AddToScheme)
+	utilruntime.Must(builder.AddToScheme(s))
+	return s
+}()
+
+// Cluster is a test's view of the host or a member. Its own requests bypass the proxy.
+type Cluster struct {
+	// Name is "host", or the name under which Register makes the member known.
+	Name string
+	// Client takes the built-in types, CRDs and Hanse's types.
+	Client client.Client
+
+	t         *testing.T
+	env       *Env
+	server    fleet.Cluster
+	front     *fleet.Front
+	private   bool
+	config    *rest.Config
+	objects   *fleet.Client
+	namespace string
+	manager   string
+}
+
+func (e *Env) newCluster(name string, server fleet.Cluster, private bool) *Cluster {
+	e.t.Helper()
+	c := &Cluster{Name: name, t: e.t, env: e, server: server, private: private, namespace: e.NS, manager: "test"}
+	c.connect(server.Config())
+	if plane, ok := server.(*fleet.ControlPlane); ok {
+		c.startProxy(plane)
+	}
+	return c
+}
+
+func (c *Cluster) connect(config *rest.Config) {
+	c.t.Helper()
+	var err error
+	c.config = config
+	c.objects, err = fleet.NewClient(config)
+	c.env.Must(err)
+	c.Client, err = client.New(config, client.Options{Scheme: scheme, FieldOwner: c.manager})
+	c.env.Must(err)
+}
+
+func (c *Cluster) startProxy(plane *fleet.ControlPlane) {
+	c.t.Helper()
+	front, err := plane.StartProxy()
+	c.env.Must(err)
+	c.front = front
+	c.t.Cleanup(front.Close)
+}
+
+// Config returns the test's own connection, which bypasses the proxy.
+func (c *Cluster) Config() *rest.Config { return rest.CopyConfig(c.config) }
+
+// In returns a view whose default namespace is another, or with "" all namespaces.
+func (c *Cluster) In(namespace string) *Cluster {
+	view := *c
+	view.namespace = c.env.Expand(namespace)
+	return &view
+}
+
+// By returns a view whose Apply and Patch use another field manager than "test".
+func (c *Cluster) By(manager string) *Cluster {
+	view := *c
+	view.manager = manager
+	return &view
+}
+
+// Alias returns the same cluster under another name and address, with a proxy of its own.
+func (c *Cluster) Alias(name string) *Cluster {
+	c.t.Helper()
+	view := *c
+	view.Name = name
+	view.startProxy(c.plane("a second address"))
+	return &view
+}
+
+// Proxy returns what stands between this test's controllers and the cluster. It needs Needs.Proxy.
+func (c *Cluster) Proxy() *proxy.Proxy {
+	c.t.Helper()
+	if !c.env.needs.Proxy {
+		c.t.Fatal("ask for Needs{Proxy: true} to use the proxy")
+	}
+	return c.front.Proxy
+}
+
+// reached is the cluster as controllers reach it.
+func (c *Cluster) reached() fleet.Cluster {
+	if c.front != nil {
+		return c.front
+	}
+	return c.server
+}
+
+func (c *Cluster) plane(purpose string) *fleet.ControlPlane {
+	c.t.Helper()
+	plane, ok := c.server.(*fleet.ControlPlane)
+	if !ok {
+		c.t.Fatalf("%s is not a control plane of the fleet, which %s needs", c.Name, purpose)
+	}
+	return plane
+}
+
+func (c *Cluster) privatePlane() *fleet.ControlPlane {
+	c.t.Helper()
+	if !c.private {
+		c.t.Fatalf("%s is shared with other tests: ask for Needs.Private or Needs.PrivateHost", c.Name)
+	}
+	return c.plane("stopping or restoring it")
+}
+
+// Stop kills a private cluster's API server. Its proxy refuses connections meanwhile.
+func (c *Cluster) Stop() {
+	c.t.Helper()
+	plane := c.privatePlane()
+	c.front.Down()
+	plane.Stop()
+}
+
+// Start starts a private cluster again, and waits until it is ready.
+func (c *Cluster) Start() {
+	c.t.Helper()
+	c.env.Must(c.privatePlane().Start(c.t.Context()))
+	c.env.Must(c.front.Up())
+}
+
+// Snapshot saves a private cluster's etcd, and returns a name for Restore.
+func (c *Cluster) Snapshot() string {
+	c.t.Helper()
+	snapshot, err := c.privatePlane().Snapshot(c.t.Context())
+	c.env.Must(err)
+	return snapshot
+}
+
+// Restore takes a private cluster back to a snapshot. Its API server restarts.
+func (c *Cluster) Restore(snapshot string) {
+	c.t.Helper()
+	c.Stop()
+	c.env.Must(c.privatePlane().Restore(c.t.Context(), snapshot))
+	c.env.Must(c.front.Up())
+}
+
+// Compact drops a private cluster's etcd history.
+func (c *Cluster) Compact() {
+	c.t.Helper()
+	c.env.Must(c.privatePlane().Compact(c.t.Context()))
+}
+
+// StartManager runs a controller manager on the host or a private member until the test ends: namespace deletion,
+// garbage collection, token Secrets and role aggregation. Members with workloads have one already.
+func (c *Cluster) StartManager() {
+	c.t.Helper()
+	if !c.private && c.server != c.env.hostServer() {
+		c.t.Fatalf("%s is shared with other tests: ask for Needs.Workloads or Needs.Private", c.Name)
+	}
+	manager, err := c.plane("a controller manager").StartManager(c.t.Context())
+	c.t.Cleanup(manager.Kill)
+	c.env.Must(err)
+}
+
+func (e *Env) hostServer() fleet.Cluster {
+	if e.Host == nil {
+		return nil
+	}
+	return e.Host.server
+}
+
+// leaveShared removes what would slow a shared member down: the test's CRDs, and its pods.
+func (c *Cluster) leaveShared() {
+	ctx, cancel := context.WithTimeout(context.Background(), shared.timeout)
+	defer cancel()
+	objects, err := metadata.NewForConfig(c.config)
+	if err != nil {
+		c.env.report(err)
+		return
+	}
+	if c.env.needs.Workloads {
+		c.env.report(ignoreNotFound(objects.Resource(namespaces).Delete(ctx, c.env.NS, metav1.DeleteOptions{})))
+	}
+	list, err := objects.Resource(crds).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		c.env.report(err)
+		return
+	}
+	for _, crd := range list.Items {
+		if strings.Contains(crd.Name, c.env.NS) {
+			c.env.report(remove(ctx, objects, crds, &crd))
+		}
+	}
+}

@@ -1,0 +1,212 @@
+package harness
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"hanse.dev/hanse/e2e/internal/fleet"
+)
+
+// Controller is a `hanse controller` process. A panic or a data race in it fails the test, and so does an exit
+// that the test neither caused nor awaited with WaitExit.
+type Controller struct {
+	*fleet.Controller
+
+	env       *Env
+	flags     []string
+	accounted bool
+	exitSeen  time.Time
+}
+
+// StartController starts a controller with Needs.Flags and then flags, and does not wait for it. Several may run at once.
+func (e *Env) StartController(flags ...string) *Controller {
+	e.t.Helper()
+	return e.StartControllerVia(e.Host, flags...)
+}
+
+// StartControllerVia starts a controller that reaches the host through an Alias, so that its faults are its own.
+func (e *Env) StartControllerVia(host *Cluster, flags ...string) *Controller {
+	e.t.Helper()
+	process, err := e.Fleet.StartController(e.hanse, host.reached(), e.expandAll(slices.Concat(e.needs.Flags, flags))...)
+	e.Must(err)
+	e.Controller = &Controller{Controller: process, env: e, flags: flags}
+	e.controllers = append(e.controllers, e.Controller)
+	return e.Controller
+}
+
+// Restart kills the last controller, and starts one with the same flags and then these. Statuses on the host are still
+// the old controller's when it returns: to know that the new one works, make a change and wait for it.
+func (e *Env) Restart(flags ...string) *Controller {
+	e.t.Helper()
+	e.Controller.Kill()
+	return e.StartController(slices.Concat(e.Controller.flags, flags)...)
+}
+
+// Kill is kill -9.
+func (c *Controller) Kill() {
+	c.accounted = c.accounted || !c.Exited()
+	c.Controller.Kill()
+}
+
+// Stop sends SIGTERM, and expects exit status 0.
+func (c *Controller) Stop() {
+	c.env.t.Helper()
+	c.Signal(syscall.SIGTERM)
+	if status := c.WaitExit(); status != 0 {
+		c.env.t.Fatalf("the controller exited with status %d on SIGTERM", status)
+	}
+}
+
+// WaitExit waits for the process to end, and returns its exit status.
+func (c *Controller) WaitExit() int {
+	c.env.t.Helper()
+	select {
+	case <-c.Done():
+	case <-time.After(shared.timeout):
+		c.env.t.Fatalf("the controller still runs after %s", shared.timeout)
+	}
+	c.accounted = true
+	return c.ExitCode()
+}
+
+// WaitServing waits until /readyz answers 200.
+func (c *Controller) WaitServing() {
+	c.env.t.Helper()
+	c.env.Eventually(func() error {
+		_, err := fleet.Fetch(c.env.t.Context(), c.HealthURL+"/readyz")
+		return err
+	})
+}
+
+// LogLines returns the lines of the log that contain all of parts.
+func (c *Controller) LogLines(parts ...string) []string {
+	return slices.DeleteFunc(slices.Collect(strings.Lines(c.Log())), func(line string) bool { return !c.env.containsAll(line, parts) })
+}
+
+// WaitLog waits for a line of the log that contains all of parts, and returns the first.
+func (c *Controller) WaitLog(parts ...string) string {
+	c.env.t.Helper()
+	c.env.Eventually(func() error {
+		if len(c.LogLines(parts...)) == 0 {
+			return fmt.Errorf("no line of the log has %q", parts)
+		}
+		return nil
+	})
+	return c.LogLines(parts...)[0]
+}
+
+// Series returns the values of a metric's series that have all of labels, given as "key=value".
+// A histogram is read as NAME_count or NAME_sum.
+func (c *Controller) Series(name string, labels ...string) (values []float64) {
+	c.env.t.Helper()
+	var page []byte
+	c.env.Eventually(func() (err error) {
+		page, err = fleet.Fetch(c.env.t.Context(), c.MetricsURL+"/metrics")
+		return err
+	})
+	for line := range bytes.Lines(page) {
+		series := seriesLine.FindStringSubmatch(string(line))
+		if series == nil || series[1] != name || slices.ContainsFunc(labels, func(label string) bool {
+			key, value, _ := strings.Cut(c.env.Expand(label), "=")
+			return !strings.Contains(","+series[2], ","+key+"="+strconv.Quote(value))
+		}) {
+			continue
+		}
+		value, err := strconv.ParseFloat(series[3], 64)
+		c.env.Must(err)
+		values = append(values, value)
+	}
+	return values
+}
+
+var seriesLine = regexp.MustCompile(`^(\w+)(?:\{(.*)\})? (\S+)\n$`)
+
+// Metric is the sum of Series, and 0 where there is none.
+func (c *Controller) Metric(name string, labels ...string) (sum float64) {
+	c.env.t.Helper()
+	for _, value := range c.Series(name, labels...) {
+		sum += value
+	}
+	return sum
+}
+
+// diedUnexpectedly allows a few seconds, in which a test that expects the exit can finish what it is waiting for.
+func (e *Env) diedUnexpectedly() bool {
+	c := e.Controller
+	if c == nil || c.accounted || slices.ContainsFunc(e.controllers, func(c *Controller) bool { return !c.Exited() }) {
+		return false
+	}
+	if c.exitSeen.IsZero() {
+		c.exitSeen = time.Now()
+	}
+	return time.Since(c.exitSeen) > 3*time.Second
+}
+
+var crash = regexp.MustCompile(`(?m)WARNING: DATA RACE|^panic: |^fatal error: |Observed a panic`)
+
+// finish ends the controllers, judges them, and shows what a reader needs if the test has failed.
+func (e *Env) finish() {
+	for i, c := range e.controllers {
+		c.Kill()
+		c.Close()
+		log := c.Log()
+		if at := crash.FindStringIndex(log); at != nil {
+			e.t.Errorf("controller %d crashed:\n%.8000s", i+1, log[at[0]:])
+		} else if !c.accounted {
+			e.t.Errorf("controller %d exited by itself, with status %d", i+1, c.ExitCode())
+		}
+	}
+	if !e.t.Failed() {
+		return
+	}
+	for i, c := range e.controllers {
+		e.t.Logf("the end of the log of controller %d:\n%s", i+1, c.Tail(80))
+	}
+	if e.Host != nil && !e.needs.NoInstall {
+		objects, err := e.dump()
+		e.t.Logf("Hanse's objects:\n%.20000s", objects)
+		if err != nil {
+			e.t.Logf("not listed: %v", err)
+		}
+	}
+}
+
+func (e *Env) dump() (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	var out strings.Builder
+	var errs []error
+	for _, kind := range []string{"memberclusters", "clusterfederatedresources", "federatedresources", "federatedcontrollers"} {
+		resource, err := e.Host.objects.Resource(kind, "")
+		if err != nil {
+			continue
+		}
+		list, err := resource.List(ctx, metav1.ListOptions{Limit: 10})
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		for _, object := range list.Items {
+			object.SetManagedFields(nil)
+			// The test's source shows the manifests, and they would crowd the statuses out.
+			if spec, ok := object.Object["spec"].(map[string]any); ok {
+				delete(spec, "manifests")
+			}
+			text, err := yaml.Marshal(object.Object)
+			errs = append(errs, err)
+			fmt.Fprintf(&out, "---\n%s", text)
+		}
+	}
+	return out.String(), errors.Join(errs...)
+}
