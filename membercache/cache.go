@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -163,7 +164,7 @@ func (c *Cache[T]) announce() {
 		if fault == "" {
 			fault = status.Message
 		}
-		m.log.Info("Cache changed state", "kind", KindName(c.kind), "state", string(status.State), "elapsed", rounded(elapsed), "err", fault)
+		c.logger().Info("Cache changed state", "state", string(status.State), "elapsed", rounded(elapsed), "err", fault)
 		if m.options.OnCacheState != nil {
 			m.options.OnCacheState(status, elapsed)
 		}
@@ -174,6 +175,10 @@ func (c *Cache[T]) announce() {
 		c.set.view.OnState(c.kind, status.State, status.Epoch)
 	}
 	m.changed.send()
+}
+
+func (c *Cache[T]) logger() logr.Logger {
+	return c.set.member.log.WithValues("kind", c.kind.Kind, "apiVersion", c.kind.GroupVersion().String())
 }
 
 // restartClock keeps the time without a connection out of the time that a sync took.

@@ -29,6 +29,7 @@ type Member struct {
 	mu          sync.Mutex
 	config      Config
 	reconfigure context.CancelFunc // ends the work on the previous config
+	outdated    bool               // status and conn belong to the previous config
 	status      Status             // without Caches
 	conn        *Connection
 	connected   chan struct{} // closed and replaced when conn is set
@@ -76,13 +77,13 @@ func New(name string, o Options) *Member {
 
 const connectingMessage = "connecting to the member"
 
-// Configure sets how to reach the member. If that differs from before, the connection is closed and another is opened.
+// Configure sets how to reach the member. If that differs from before, the member is Connecting from this moment, and gets a new connection.
 func (m *Member) Configure(c Config) {
 	c = c.withDefaults()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.config.equal(c) {
-		m.config = c
+		m.config, m.outdated = c, !m.stopped
 		m.reconfigure()
 	}
 }
@@ -131,7 +132,7 @@ func (m *Member) Start(ctx context.Context) error {
 // Status describes the member and its caches.
 func (m *Member) Status() Status {
 	m.mu.Lock()
-	status := m.status
+	status := m.verdict()
 	for c := range m.caches {
 		status.Caches = append(status.Caches, c.Status())
 	}
@@ -148,10 +149,19 @@ func (m *Member) Status() Status {
 func (m *Member) Connection() (*Connection, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.conn == nil {
-		return nil, &Error{Reason: m.status.Reason, Message: m.status.Message}
+	if status := m.verdict(); status.Reason != Connected {
+		return nil, &Error{Reason: status.Reason, Message: status.Message}
 	}
 	return m.conn, nil
+}
+
+// verdict keeps what was found out about one config from being taken for news of the next. The caller holds mu.
+func (m *Member) verdict() Status {
+	status := m.status
+	if m.outdated {
+		status.Reason, status.Message = Connecting, connectingMessage
+	}
+	return status
 }
 
 // current returns the open connection or, if there is none, a channel that is closed when there is.
@@ -204,9 +214,13 @@ func (m *Member) publish(conn *Connection, version string) {
 }
 
 // withdraw closes the connection, if there is one, and records why there is none.
-func (m *Member) withdraw(why *Error) {
+func (m *Member) withdraw(configured context.Context, why *Error) {
 	var conn *Connection
 	m.transition(why.Reason, why.Message, func() {
+		if m.outdated && configured.Err() == nil {
+			m.outdated = false
+			m.changed.send()
+		}
 		if conn, m.conn = m.conn, nil; conn != nil {
 			conn.cancel(errClosed)
 		}

@@ -46,11 +46,11 @@ func sleep(ctx context.Context, d time.Duration, wake signal) {
 func (m *Member) serve(ctx context.Context, config Config) {
 	connecting := &Error{Reason: Connecting, Message: connectingMessage}
 	if config.Err != nil {
-		m.withdraw(asError(config.Err, InvalidKubeconfig))
+		m.withdraw(ctx, asError(config.Err, InvalidKubeconfig))
 		<-ctx.Done()
 		return
 	}
-	m.withdraw(connecting)
+	m.withdraw(ctx, connecting)
 	if config.REST == nil {
 		<-ctx.Done()
 		return
@@ -62,7 +62,7 @@ func (m *Member) serve(ctx context.Context, config Config) {
 		if fault == nil {
 			m.publish(conn, version)
 			opened := time.Now()
-			fault = m.monitor(ctx, conn)
+			fault = m.monitor(conn)
 			attempt = firstAttempts
 			if time.Since(opened) > m.longestBackOff() {
 				retry.Reset()
@@ -75,7 +75,7 @@ func (m *Member) serve(ctx context.Context, config Config) {
 			return
 		}
 		if fault.Reason != Unreachable || attempt >= firstAttempts {
-			m.withdraw(fault)
+			m.withdraw(ctx, fault)
 		}
 		sleep(ctx, retry.NextBackOff(), m.recheck)
 	}
@@ -111,6 +111,9 @@ func (m *Member) connect(ctx context.Context, config Config, timeout time.Durati
 }
 
 func (m *Member) admit(conn *Connection) *Error {
+	if conn.ctx.Err() != nil {
+		return errClosed
+	}
 	if m.options.Admit == nil {
 		return nil
 	}
@@ -120,8 +123,8 @@ func (m *Member) admit(conn *Connection) *Error {
 	return nil
 }
 
-// monitor probes conn until it must be closed, and says why. It returns nil when ctx ends.
-func (m *Member) monitor(ctx context.Context, conn *Connection) *Error {
+// monitor probes conn until it must be closed, and says why. The answer means nothing once the config has been replaced.
+func (m *Member) monitor(conn *Connection) *Error {
 	soon := min(m.options.ProbeInterval, time.Second)
 	timer := time.NewTimer(m.options.ProbeInterval)
 	defer timer.Stop()
@@ -129,12 +132,9 @@ func (m *Member) monitor(ctx context.Context, conn *Connection) *Error {
 	for {
 		select {
 		case <-conn.ctx.Done():
-			if ctx.Err() != nil {
-				return nil
-			}
 			return errIdentityChanged
 		case <-m.recheck:
-			if fault := m.admit(conn); fault != nil {
+			if fault := m.admit(conn); fault != nil && conn.ctx.Err() == nil {
 				return fault
 			}
 		case <-conn.probeSoon:

@@ -42,7 +42,7 @@ func newSession[T any](c *Cache[T], conn *Connection, d Detail) *session[T] {
 func (s *session[T]) run(ctx context.Context) {
 	defer s.timers.Wait()
 	c := s.cache
-	ctx = klog.NewContext(ctx, c.set.member.log.WithValues("kind", KindName(c.kind)))
+	ctx = klog.NewContext(ctx, c.logger())
 	c.restartClock()
 	c.change(ctx, func() {
 		if c.status.State == Syncing {

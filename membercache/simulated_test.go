@@ -179,7 +179,7 @@ func TestSimulatedWatchesThatAreAcceptedAndThenCut(t *testing.T) {
 	s.cutWatches.Store(true)
 	s.await(t, TimedOut)
 	eventually(t, "a reminder", func() bool { return s.noted(`"ConfigMap.v1 (TimedOut)"`) > 0 })
-	if n := s.noted(`"kind"="ConfigMap.v1" "state"="Synced"`); n != 1 {
+	if n := s.noted(`"kind"="ConfigMap" "apiVersion"="v1" "state"="Synced"`); n != 1 {
 		t.Errorf("the cache turned Synced %d times while its watches were being cut", n)
 	}
 	s.cutWatches.Store(false)

@@ -108,7 +108,7 @@ func severity(s State) int {
 	}
 }
 
-// KindName is how logs and messages spell a kind: "ConfigMap.v1", "Deployment.apps/v1".
+// KindName is how messages spell a kind: "ConfigMap.v1", "Deployment.apps/v1".
 func KindName(kind schema.GroupVersionKind) string {
 	return kind.Kind + "." + kind.GroupVersion().String()
 }

@@ -36,6 +36,12 @@ const (
 	AnnotationApprove = "hanse.dev/approve"
 	// LabelMember, when "true" on a Secret in the controller's namespace, registers a member.
 	LabelMember = "hanse.dev/member"
+	// AnnotationRegisteredBy, on a member that a Secret registered, holds that Secret's namespace/name.
+	AnnotationRegisteredBy = "hanse.dev/registered-by"
+	// AnnotationCopiedLabels, on such a member, holds the labels that came from the Secret or its tool, as a JSON object.
+	AnnotationCopiedLabels = "hanse.dev/copied-labels"
+	// AnnotationSecretGoneSince, on such a member, holds the time from which --unregister-after counts.
+	AnnotationSecretGoneSince = "hanse.dev/secret-gone-since"
 	// TaintDrain on a member makes every parent leave it at once. It cannot be tolerated.
 	TaintDrain = "hanse.dev/drain"
 	// InstallationConfigMap, in the controller's namespace, keeps the installation id under the key "id".

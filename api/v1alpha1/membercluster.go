@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // MemberCluster registers a cluster that parents can be placed on. Deleting it leaves its children running.
@@ -107,6 +108,11 @@ type MemberClusterStatus struct {
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	ClusterID string `json:"clusterID,omitempty"`
+	// SecretUID, for a member that its Secret registered, is the Secret that led to ClusterID. A new Secret may lead to a new cluster.
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Type=string
+	// +optional
+	SecretUID types.UID `json:"secretUID,omitempty"`
 	// Version is the member's Kubernetes version.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional

@@ -313,6 +313,12 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              secretUID:
+                description: SecretUID, for a member that its Secret registered, is
+                  the Secret that led to ClusterID. A new Secret may lead to a new
+                  cluster.
+                maxLength: 128
+                type: string
               version:
                 description: Version is the member's Kubernetes version.
                 maxLength: 128

@@ -1,0 +1,219 @@
+// Package registry is the controller of MemberClusters. It runs one membercache.Member for each, and mirrors what that sees into the
+// status, events and metrics.
+//
+// Invariants:
+//
+//   - A reconcile talks only to the host. Whatever a member does, it holds up no other.
+//   - status.caches is the durable list of the kinds that may have children in a member. A row goes only when its kind is released.
+//   - A stored status is never acted on, but for the cluster's identity and that list, and it stands until there is a verdict. So a
+//     restart writes nothing.
+//   - Of the members that lead to one cluster, only the oldest is connected.
+package registry
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+const (
+	workers = 16
+	// hostTimeout bounds one reconcile, so that a lost answer from the host does not hold a member's status for ever.
+	hostTimeout = 30 * time.Second
+	secretIndex = "spec.secretRef"
+)
+
+// Options are the settings for all members. A zero duration means membercache's default.
+type Options struct {
+	// Namespace is where a Secret is looked for if its reference names none.
+	Namespace string
+	// CacheSyncTimeout and WatchTimeout are for the members whose spec sets none.
+	CacheSyncTimeout, WatchTimeout time.Duration
+	ProbeInterval                  time.Duration
+	// StepDownAfter ends the manager once every member has been unreachable or timed out for this long. Zero is never.
+	StepDownAfter      time.Duration
+	AllowedExecPlugins []string
+	Recorder           events.EventRecorder
+}
+
+// Listener is what works with the members.
+type Listener interface {
+	// Joined is called once for each MemberCluster, and again for a new object of the same name after the old one's work has ended. It
+	// comes before the connection starts, and must need the kinds of c.Status.Caches before it returns, or their rows go. What it
+	// returns runs until the member is unregistered, and is waited for.
+	Joined(m *Member, c *v1alpha1.MemberCluster) func(ctx context.Context)
+	// Changed is called when the member's Reason has changed, or a kind has become Recorded. It must not block.
+	Changed(m *Member)
+}
+
+// Registry runs the members, while this process leads.
+type Registry struct {
+	options    Options
+	listener   Listener
+	client     client.Client
+	live       client.Reader
+	identities identities
+
+	leading chan struct{}   // closed once ctx is set
+	ctx     context.Context // that of the leadership, which members outlive a reconcile by
+	queue   workqueue.TypedInterface[reconcile.Request]
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	members map[string]*Member
+}
+
+// Setup adds the controller to mgr. It uses the manager's informers for MemberClusters and for the metadata of Secrets.
+func Setup(mgr manager.Manager, o Options, l Listener) (*Registry, error) {
+	r := &Registry{
+		options:  o,
+		listener: l,
+		client:   mgr.GetClient(),
+		live:     mgr.GetAPIReader(),
+		leading:  make(chan struct{}),
+		members:  map[string]*Member{},
+	}
+	err := mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.MemberCluster{}, secretIndex, func(c client.Object) []string {
+		return []string{SecretName(c.(*v1alpha1.MemberCluster), o.Namespace).String()}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := mgr.Add(manager.RunnableFunc(r.lead)); err != nil {
+		return nil, err
+	}
+	return r, builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.MemberCluster{}).
+		WatchesMetadata(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.usersOf)).
+		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+			r.queue = queue
+			return nil
+		})).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			ReconciliationTimeout:   hostTimeout,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 10*time.Second),
+		}).
+		Complete(reconcile.Func(r.reconcile))
+}
+
+func (r *Registry) usersOf(ctx context.Context, secret client.Object) []reconcile.Request {
+	var users v1alpha1.MemberClusterList
+	if err := r.client.List(ctx, &users, client.MatchingFields{secretIndex: client.ObjectKeyFromObject(secret).String()}); err != nil {
+		if ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Cannot find the members that use a Secret", "secret", klog.KObj(secret))
+		}
+		return nil
+	}
+	var requests []reconcile.Request
+	for _, c := range users.Items {
+		requests = append(requests, request(c.Name))
+	}
+	return requests
+}
+
+func request(name string) reconcile.Request {
+	return reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}
+}
+
+// lead owns the members' goroutines.
+func (r *Registry) lead(ctx context.Context) error {
+	// An older member's claim to a cluster must be known before any younger one connects.
+	var all v1alpha1.MemberClusterList
+	if err := r.client.List(ctx, &all); err != nil {
+		return err
+	}
+	for i := range all.Items {
+		r.identities.register(&all.Items[i])
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	r.ctx = ctx
+	close(r.leading)
+
+	err := r.waitForStepDown(ctx)
+	r.mu.Lock()
+	cancel()
+	r.mu.Unlock()
+	r.running.Wait()
+	return err
+}
+
+func (r *Registry) reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	select {
+	case <-r.leading:
+	case <-ctx.Done():
+		return reconcile.Result{}, ctx.Err()
+	}
+	c := &v1alpha1.MemberCluster{}
+	if err := r.client.Get(ctx, req.NamespacedName, c); apierrors.IsNotFound(err) {
+		r.leave(req.Name)
+		return reconcile.Result{}, nil
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	m := r.member(c.Name)
+	if m != nil && m.UID != c.UID {
+		r.leave(c.Name)
+		m = nil
+	}
+	if m == nil {
+		m = r.join(c)
+	}
+	c = m.newest(c)
+	configured := r.configure(ctx, m, c)
+	err := errors.Join(configured, r.writeStatus(ctx, m, c))
+	if r.ctx.Err() != nil {
+		err = nil
+	}
+	return reconcile.Result{}, err
+}
+
+func (r *Registry) member(name string) *Member {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.members[name]
+}
+
+func (r *Registry) join(c *v1alpha1.MemberCluster) *Member {
+	m := r.newMember(c)
+	work := r.listener.Joined(m, c.DeepCopy())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members[m.Name] = m
+	if r.ctx.Err() != nil {
+		close(m.done)
+		return m
+	}
+	r.running.Go(func() { m.run(work) })
+	return m
+}
+
+// leave ends a member's work, and only then lets a duplicate take over its cluster.
+func (r *Registry) leave(name string) {
+	if m := r.member(name); m != nil {
+		m.cancel()
+		<-m.done
+		r.mu.Lock()
+		delete(r.members, name)
+		r.mu.Unlock()
+		klog.FromContext(r.ctx).Info("Member unregistered", "member", name)
+	}
+	r.identities.unregister(name)
+}
