@@ -1,0 +1,125 @@
+package discover
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"hanse.dev/hanse/membercache"
+)
+
+var clusterKinds = []schema.GroupVersionKind{
+	{Group: "cluster.x-k8s.io", Version: "v1beta2", Kind: "Cluster"},
+	{Group: "cluster.x-k8s.io", Version: "v1beta1", Kind: "Cluster"},
+	{Group: "cluster.x-k8s.io", Version: "v1", Kind: "Cluster"},
+}
+
+type cluster struct {
+	name   string
+	labels map[string]string
+}
+
+// clusters follows the labels of one namespace's Clusters, in whichever version the host serves.
+type clusters struct {
+	set *membercache.Set[*cluster]
+
+	mu       sync.Mutex
+	releases map[schema.GroupVersionKind]func()
+}
+
+// followClusters runs before the first reconcile.
+func (d *discoverer) followClusters(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	if !slices.Contains(d.Tools, clusterAPI) {
+		return nil
+	}
+	for _, namespace := range d.Namespaces {
+		if d.clusters[namespace] != nil {
+			continue
+		}
+		wake := func(secret string) {
+			queue.Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: secret}})
+		}
+		c := &clusters{releases: map[schema.GroupVersionKind]func(){}}
+		c.set = membercache.NewSet(d.Host, membercache.View[*cluster]{
+			Namespace: namespace,
+			Reduce: func(o *unstructured.Unstructured, _ membercache.Resource, _ membercache.Detail) *cluster {
+				return &cluster{name: o.GetName(), labels: o.GetLabels()}
+			},
+			OnEvent: func(_ schema.GroupVersionKind, old, cur *cluster) {
+				if cur != nil && (old == nil || !maps.Equal(old.labels, cur.labels)) {
+					wake(cur.name + clusterAPISuffix)
+				}
+			},
+			OnState: func(kind schema.GroupVersionKind, state membercache.State, _ uint64) {
+				c.chooseVersion(kind, state)
+				secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+				if err := d.client.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{clusterAPILabel}); err != nil && ctx.Err() == nil {
+					klog.FromContext(ctx).Error(err, "Cannot list the Secrets of Cluster API", "namespace", namespace)
+				}
+				for _, secret := range secrets.Items {
+					wake(secret.Name)
+				}
+			},
+		})
+		d.clusters[namespace] = c
+		c.chooseVersion(clusterKinds[0], membercache.NotServed)
+	}
+	return nil
+}
+
+// chooseVersion keeps only a version that has synced, and tries all of them again when that one goes.
+func (c *clusters) chooseVersion(kind schema.GroupVersionKind, state membercache.State) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.releases) > 0 && (c.releases[kind] == nil || state == membercache.NotServed && len(c.releases) > 1) {
+		return
+	}
+	for _, other := range clusterKinds {
+		switch release := c.releases[other]; {
+		case state == membercache.NotServed && release == nil:
+			c.releases[other] = c.set.Need(other, membercache.Metadata)
+		case state == membercache.Synced && release != nil && other != kind:
+			release()
+			delete(c.releases, other)
+		}
+	}
+}
+
+func (d *discoverer) describeClusterAPI(ctx context.Context, w *wish) error {
+	name, set := w.secret.Labels[clusterAPILabel], d.clusters[w.secret.Namespace].set
+	w.member, w.provisional = name, true
+	var undecided error
+	for _, kind := range clusterKinds {
+		cache := set.Cache(kind)
+		if cache == nil {
+			continue
+		}
+		switch status := cache.Status(); status.State {
+		case membercache.Synced:
+			if found, ok := cache.Get(w.secret.Namespace, name); ok {
+				w.labels, w.provisional = map[string]string{clusterAPILabel: name}, false
+				maps.Copy(w.labels, found.labels)
+			}
+			return nil
+		case membercache.NotServed:
+		case membercache.Syncing:
+			undecided = errUndecided
+		default:
+			// A member without its labels could be placed where they would have kept it out.
+			d.report(ctx, client.ObjectKeyFromObject(w.secret), w.secret, trouble{
+				reason: "ClusterUnreadable", message: "cannot read the labels of Cluster " + name + ": " + status.Message})
+			return errUndecided
+		}
+	}
+	return undecided
+}
