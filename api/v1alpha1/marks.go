@@ -42,6 +42,8 @@ const (
 	AnnotationCopiedLabels = "hanse.dev/copied-labels"
 	// AnnotationSecretGoneSince, on such a member, holds the time from which --unregister-after counts.
 	AnnotationSecretGoneSince = "hanse.dev/secret-gone-since"
+	// LabelAggregate, when "true" on a ClusterRole, adds its rules to those of the controller.
+	LabelAggregate = "hanse.dev/aggregate-to-controller"
 	// TaintDrain on a member makes every parent leave it at once. It cannot be tolerated.
 	TaintDrain = "hanse.dev/drain"
 	// InstallationConfigMap, in the controller's namespace, keeps the installation id under the key "id".
