@@ -1,0 +1,158 @@
+package render
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+
+	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/propagate"
+)
+
+// memo holds the current rendering of each member and nothing else: renderings count their members, and children their renderings.
+type memo struct {
+	mu sync.Mutex
+	// plain is the one rendering of a template without overrides and variables, which then needs none of the maps.
+	plain *rendering
+
+	members    map[string]use
+	renderings map[digest]*rendering
+	children   map[digest]*sharedChild
+	bytes      int // of children
+}
+
+// use is what a member was last rendered from, and the result.
+type use struct {
+	member *placement.Member
+	nodes  []placement.Match
+	*rendering
+}
+
+type rendering struct {
+	key      digest
+	children []*propagate.Child
+	parts    []*sharedChild
+	// err may name its member, so a rendering that has failed is not shared.
+	err   error
+	users int
+}
+
+type sharedChild struct {
+	key         digest
+	child       *propagate.Child
+	size, users int
+}
+
+// Render returns the children for a member, given its matching nodes. Neither nodes nor the result may be changed afterwards.
+// Members with the same rendering get the same slice, and a child that is as before is the same pointer.
+// An error is a fault in this member alone, and names the entry.
+func (t *Template) Render(m *placement.Member, nodes []placement.Match) ([]*propagate.Child, error) {
+	c := &t.memo
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(t.overrides) == 0 && len(t.variables) == 0 {
+		if c.plain == nil {
+			c.plain = t.render(m, nil)
+			c.plain.parts = nil
+		}
+		return c.plain.children, c.plain.err
+	}
+	if !t.PerNode() {
+		nodes = nil
+	}
+	last := c.members[m.Name]
+	if last.member == m && slices.Equal(last.nodes, nodes) {
+		return last.children, last.err
+	}
+	r := t.render(m, nodes)
+	c.hold(r)
+	c.release(last.rendering)
+	if err := within("the children of all members would take %d bytes", c.bytes, maxParentBytes); err != nil {
+		c.release(r)
+		r = &rendering{err: err}
+	}
+	c.members[m.Name] = use{m, nodes, r}
+	return r.children, r.err
+}
+
+// Forget drops what is kept for a member that no longer holds the parent.
+func (t *Template) Forget(member string) {
+	c := &t.memo
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.release(c.members[member].rendering)
+	delete(c.members, member)
+}
+
+// render takes from the memo what it can, and adds nothing to it.
+func (t *Template) render(m *placement.Member, nodes []placement.Match) *rendering {
+	recipes, err := t.plan(m, nodes)
+	if err != nil {
+		return &rendering{err: err}
+	}
+	sum := sha256.New()
+	for i := range recipes {
+		sum.Write(recipes[i].key[:])
+	}
+	key := digest(sum.Sum(nil))
+	if known := t.memo.renderings[key]; known != nil {
+		return known
+	}
+	r := &rendering{key: key, children: make([]*propagate.Child, len(recipes)), parts: make([]*sharedChild, len(recipes))}
+	seen, size := make(map[propagate.Ref]*manifest, len(recipes)), 0
+	for i, recipe := range recipes {
+		from, part := &t.manifests[recipe.manifest], t.memo.children[recipe.key]
+		if part == nil {
+			part = &sharedChild{key: recipe.key}
+			if part.child, part.size, err = t.child(m, recipe); err != nil {
+				return &rendering{err: fmt.Errorf("%s: %w", from, err)}
+			}
+		}
+		ref := part.child.Ref()
+		if first := seen[ref]; first != nil {
+			return &rendering{err: fmt.Errorf("%s: %s is there twice, also from %s; remove or rename one", from, ref, first)}
+		}
+		seen[ref], size = from, size+part.size
+		if err := within("the member's children would take at least %d bytes", size, maxMemberBytes); err != nil {
+			return &rendering{err: err}
+		}
+		r.children[i], r.parts[i] = part.child, part
+	}
+	return r
+}
+
+func (c *memo) hold(r *rendering) {
+	if c.members == nil {
+		c.members, c.renderings, c.children = map[string]use{}, map[digest]*rendering{}, map[digest]*sharedChild{}
+	}
+	if r.err != nil {
+		return
+	}
+	if r.users++; r.users > 1 {
+		return
+	}
+	c.renderings[r.key] = r
+	for _, part := range r.parts {
+		if part.users++; part.users == 1 {
+			c.children[part.key] = part
+			c.bytes += part.size
+		}
+	}
+}
+
+func (c *memo) release(r *rendering) {
+	if r == nil || r.err != nil {
+		return
+	}
+	if r.users--; r.users > 0 {
+		return
+	}
+	delete(c.renderings, r.key)
+	for _, part := range r.parts {
+		if part.users--; part.users == 0 {
+			delete(c.children, part.key)
+			c.bytes -= part.size
+		}
+	}
+}
