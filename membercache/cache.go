@@ -174,6 +174,9 @@ func (c *Cache[T]) announce() {
 	if c.set.view.OnState != nil && (isNews || status.Epoch != before.Epoch) {
 		c.set.view.OnState(c.kind, status.State, status.Epoch)
 	}
+	if c.set.view.OnStatus != nil {
+		c.set.view.OnStatus(status)
+	}
 	m.changed.send()
 }
 

@@ -37,6 +37,9 @@ type View[T any] struct {
 	OnEvent func(kind schema.GroupVersionKind, old, cur T)
 	// OnState, if set, is called when a cache's state or epoch has changed.
 	OnState func(kind schema.GroupVersionKind, s State, epoch uint64)
+	// OnStatus, if set, is called after OnState, and also when only the message has changed. That tells a cache whose member cannot be
+	// reached from one whose first list is under way.
+	OnStatus func(CacheStatus)
 }
 
 // Set is one view of one member, with a cache for each kind that is needed.
