@@ -147,6 +147,9 @@ func (c *Connection) close() {
 // with 429 and Retry-After, and end when the connection is closed. They have no timeout but their context's.
 func (c *Connection) REST() rest.Interface { return c.rest }
 
+// ClusterID is the UID of the kube-system Namespace of the cluster at the other end.
+func (c *Connection) ClusterID() string { return c.clusterID }
+
 func (c *Connection) identity(ctx context.Context) (string, error) {
 	var namespace metav1.PartialObjectMetadata
 	err := getJSON(ctx, c.bare.Get().AbsPath("/api/v1/namespaces", metav1.NamespaceSystem), &namespace)

@@ -70,15 +70,20 @@ type Target struct {
 	Children []*Child
 	// Keep names children whose content is not known. They are neither written nor pruned.
 	Keep []Ref
-	// Kinds are further kinds of which the parent may have children. Remove waits for their caches.
-	Kinds []schema.GroupKind
-	// AnyKind says that Kinds may be incomplete, so that Remove also waits for every cache that is still syncing.
-	AnyKind bool
-	// Jobs is what the host remembers of earlier results.
-	Jobs []v1alpha1.JobStatus
 	Policy
 	// NamespaceLabels go on the parent's namespace if it has to be created.
 	NamespaceLabels map[string]string
+	// Memory is read from the first target of a parent only. After that the member knows better.
+	Memory Memory
+}
+
+// Memory is what the host has stored of a parent's earlier results in one member.
+type Memory struct {
+	// Kinds are those of which the parent may have children. Remove waits for their caches.
+	Kinds []schema.GroupKind
+	// AnyKind says that Kinds may be incomplete, so that Remove also waits for every cache that is still syncing.
+	AnyKind bool
+	Jobs    []v1alpha1.JobStatus
 }
 
 // Policy says how a parent's children are kept.
@@ -115,8 +120,7 @@ type Result struct {
 	PruneWaiting bool
 	// Gone answers Remove: the parent has no child left here.
 	Gone bool
-	// Kinds are those of which the parent has or may have children here.
+	// Kinds and Jobs must be stored, and come back as Memory after a restart.
 	Kinds []schema.GroupKind
-	// Jobs must be stored, and come back in later targets.
-	Jobs []v1alpha1.JobStatus
+	Jobs  []v1alpha1.JobStatus
 }

@@ -108,69 +108,50 @@ func (p Path) String() string {
 	return b.String()
 }
 
-// Coverage is the answer of Covers.
-type Coverage struct {
-	// Missing is the first declared field that the set lacks, if there is one.
-	Missing Path
-	// Opaque is set if the set owns a map without listing its fields. The map may be atomic,
-	// or it may have lost them all: only the schema can tell.
-	Opaque bool
+// First returns the path of the set's first field.
+func (s Set) First() Path {
+	var path Path
+	for len(s) > 0 && s["."] == nil {
+		name := slices.Min(slices.Collect(maps.Keys(s)))
+		path, s = append(path, name), s[name]
+	}
+	return path
 }
 
-// Covers checks that the set has every field that object declares. Empty values declare nothing that a set must show.
-func (s Set) Covers(object map[string]any) Coverage {
-	var c Coverage
-	c.Missing = c.walkMap(s, object)
-	slices.Reverse(c.Missing)
-	return c
-}
-
-// walk returns the missing path in reverse: nil for none, and empty for the node itself.
-func (c *Coverage) walk(s Set, value any) Path {
-	switch value := value.(type) {
-	case nil:
-		return nil
-	case map[string]any:
-		if s.leaf() {
-			c.Opaque = c.Opaque || len(value) > 0
-			return nil
+// Covers reports whether the set surely has every field that object declares. False may be wrong: a set does not show
+// every empty value. With mapsAreFields, as in built-in kinds, a map that the set owns without listing its fields
+// is atomic; without, it may be one that has lost them all.
+func (s Set) Covers(object map[string]any, mapsAreFields bool) bool {
+	for key, value := range object {
+		if value != nil && !s["f:"+key].coversValue(value, mapsAreFields) {
+			return false
 		}
-		return c.walkMap(s, value)
+	}
+	return true
+}
+
+func (s Set) coversValue(value any, mapsAreFields bool) bool {
+	if s == nil {
+		return false
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		return s.leaf() && mapsAreFields || s.Covers(value, mapsAreFields)
 	case []any:
 		if s.leaf() {
-			return nil
+			return true
 		}
-		return c.walkList(s, value)
-	}
-	if s == nil {
-		return Path{}
-	}
-	return nil
-}
-
-func (c *Coverage) walkMap(s Set, object map[string]any) Path {
-	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if missing := c.walk(s["f:"+key], object[key]); missing != nil {
-			return append(missing, "f:"+key)
-		}
-	}
-	return nil
-}
-
-func (c *Coverage) walkList(s Set, list []any) Path {
-	elements := s.elements()
-	for _, item := range list {
-		e, ok := find(elements, item)
-		if !ok {
-			return Path{}
-		}
-		if object, isMap := item.(map[string]any); isMap && e.keyed {
-			if missing := c.walkMap(s[e.name], object); missing != nil {
-				return append(missing, e.name)
+		elements, taken := s.elements(), map[string]bool{}
+		for _, item := range value {
+			e, ok := find(elements, item)
+			object, _ := item.(map[string]any)
+			if !ok || taken[e.name] || e.keyed && !s[e.name].Covers(object, mapsAreFields) {
+				return false
 			}
+			taken[e.name] = true
 		}
 	}
-	return nil
+	return true
 }
 
 // element is one entry of a set for a list: "k:" and the merge key, or "v:" and the whole value.

@@ -1,0 +1,204 @@
+package propagate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/propagate/internal/fields"
+)
+
+// createOnly is a resource version that no object has. An apply that carries it creates the object if it is absent,
+// and gets a conflict if it exists. A filtered cache cannot see a stranger's object, so every first apply carries it.
+const createOnly = "1"
+
+func (w *work) create(ctx context.Context) error {
+	o := w.marked(w.child.Object(), []string{w.slot.mark})
+	o.SetResourceVersion(createOnly)
+	send := func() error {
+		if err := w.checkIgnored(ctx, o); err != nil {
+			return err
+		}
+		_, err := w.carefully(func(dryRun bool) (*unstructured.Unstructured, error) { return w.client().apply(ctx, o, dryRun) })
+		return err
+	}
+	err := send()
+	// An account has no rights in a namespace that is missing, so it is refused before it can hear of that.
+	if w.slot.parent.Namespace != "" && (missingNamespace(err) || apierrors.IsForbidden(err) && w.target.User != "") {
+		if created, nsErr := w.createNamespace(ctx, !missingNamespace(err)); nsErr != nil {
+			return nsErr
+		} else if created {
+			err = send()
+		}
+	}
+	var status apierrors.APIStatus
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		return w.stale(ctx)
+	case err != nil && (!errors.As(err, &status) || status.Status().Code >= 500):
+		w.state.absent = false // it may have been created all the same
+	case missingNamespace(err):
+		return fmt.Errorf("%w; add the Namespace to a ClusterFederatedResource, or create it in the member", err)
+	}
+	return err
+}
+
+// createNamespace makes a namespaced parent's namespace. It is no child: it gets no label, and is never deleted.
+func (w *work) createNamespace(ctx context.Context, lookFirst bool) (bool, error) {
+	c := client{
+		member: w.member, rest: w.conn.REST(), key: types.NamespacedName{Name: w.ref.Namespace},
+		resource: schema.GroupVersionResource{Version: "v1", Resource: "namespaces"},
+	}
+	if lookFirst {
+		if existing, err := c.get(ctx); existing != nil || err != nil {
+			return false, nil //nolint:nilerr // the refusal of the child is the one to report
+		}
+	}
+	namespace := &unstructured.Unstructured{}
+	namespace.SetGroupVersionKind(namespaceKind.WithVersion("v1"))
+	namespace.SetName(w.ref.Namespace)
+	namespace.SetLabels(w.target.NamespaceLabels)
+	namespace.SetAnnotations(map[string]string{v1alpha1.AnnotationCreatedBy: w.member.options.InstallationID})
+	var err error
+	if w.state.failed {
+		err = c.create(ctx, namespace, true)
+	}
+	if err == nil || refusesDryRun(err) {
+		err = c.create(ctx, namespace, false)
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return false, fmt.Errorf("creating its namespace: %w", err)
+	}
+	return true, nil
+}
+
+// update applies the desired content over the object that the record describes, and over no other.
+func (w *work) update(ctx context.Context, owners []string) error {
+	adopting := len(w.record.parents) == 0 && !w.wasOurs()
+	o, err := w.replacement(ctx, owners)
+	if err != nil {
+		return err
+	}
+	orphaned := w.live != nil && w.live.GetAnnotations()[v1alpha1.AnnotationOrphanedFrom] != ""
+	answer, err := w.carefully(func(dryRun bool) (*unstructured.Unstructured, error) { return w.client().apply(ctx, o, dryRun) })
+	switch {
+	case err == nil:
+		return w.ownAlone(ctx, answer, adopting && !orphaned, attempts)
+	case apierrors.IsConflict(err):
+		return w.stale(ctx)
+	case apierrors.IsInvalid(err):
+		return w.overcome(ctx, o, err)
+	}
+	return err
+}
+
+// replacement returns what an update sends.
+func (w *work) replacement(ctx context.Context, owners []string) (*unstructured.Unstructured, error) {
+	o := w.marked(w.child.Object(), owners)
+	o.SetUID(w.record.uid)
+	if len(w.child.ignore) > 0 {
+		if !w.read {
+			return nil, w.stale(ctx)
+		}
+		var err error
+		if o.Object, err = w.carryIgnored(ctx, o, w.live); err != nil {
+			return nil, err
+		}
+	}
+	// What was decided from a live read holds only for that version.
+	if w.read {
+		o.SetResourceVersion(w.record.resourceVersion)
+	}
+	return o, nil
+}
+
+// checkIgnored refuses, before a child is created, the ignoreFields that could not be honoured later.
+func (w *work) checkIgnored(ctx context.Context, o *unstructured.Unstructured) error {
+	_, err := w.carryIgnored(ctx, o, &unstructured.Unstructured{})
+	return err
+}
+
+func (w *work) carryIgnored(ctx context.Context, o, live *unstructured.Unstructured) (map[string]any, error) {
+	owned := fields.Parse(ownFields(live))
+	carried, err := fields.Carry(o.Object, live.Object, w.child.ignore, owned, owned)
+	if !errors.Is(err, fields.ErrNoMergeKey) {
+		return carried, err
+	}
+	// Only the member knows the merge keys of a list that Hanse does not own yet.
+	whole, err := w.client().apply(ctx, o, true)
+	if err != nil {
+		return nil, err
+	}
+	shape := fields.Parse(ownFields(whole))
+	for _, p := range w.child.ignore {
+		if _, err := fields.Carry(o.Object, live.Object, []fields.Pointer{p}, owned, shape); err != nil {
+			return nil, fmt.Errorf("ignoreFields path %s %w", p, err)
+		}
+	}
+	return fields.Carry(o.Object, live.Object, w.child.ignore, owned, shape)
+}
+
+// ownAlone takes the fields that Hanse has just applied away from the managers that had the same values: a field that
+// they still co-owned would stay when the parent drops it. Those that apply keep their share, unless Hanse has just
+// been told to take over from them.
+func (w *work) ownAlone(ctx context.Context, applied *unstructured.Unstructured, fromAll bool, tries int) error {
+	var ours fields.Set
+	var kept []any
+	metadata := map[string]any{}
+	for _, entry := range managers(applied) {
+		if isOwnEntry(entry) || entry["subresource"] == "status" || !fromAll && entry["operation"] == string(metav1.ManagedFieldsOperationApply) {
+			kept = append(kept, entry)
+			continue
+		}
+		if ours == nil {
+			ours = fields.Parse(w.record.fields.Value())
+		}
+		theirs := fields.Parse(entryFields(entry))
+		rest := theirs.Minus(ours)
+		if theirs.Minus(rest) != nil {
+			metadata["managedFields"], entry["fieldsV1"] = nil, rest
+		}
+		if rest != nil {
+			kept = append(kept, entry)
+		}
+	}
+	if _, shared := metadata["managedFields"]; shared {
+		metadata["managedFields"] = kept
+	}
+	if applied.GetAnnotations()[v1alpha1.AnnotationOrphanedFrom] != "" {
+		metadata["annotations"] = map[string]any{v1alpha1.AnnotationOrphanedFrom: nil}
+	}
+	if len(metadata) == 0 {
+		return nil
+	}
+	answer, err := w.client().patch(ctx, w.record, map[string]any{"metadata": metadata}, false)
+	if apierrors.IsConflict(err) && tries > 0 {
+		// A controller in the member was quick to answer the apply.
+		uid := w.record.uid
+		if err := w.refresh(ctx); err != nil {
+			return err
+		}
+		if w.record == nil || w.record.uid != uid || !slices.Contains(w.record.parents, w.slot.mark) {
+			return errStale
+		}
+		return w.ownAlone(ctx, w.live, fromAll, tries-1)
+	}
+	if err == nil {
+		w.wrote(answer)
+	}
+	return err
+}
+
+// refusesDryRun recognises a webhook with side effects, and an extension server that knows no dry runs.
+func refusesDryRun(err error) bool {
+	return apierrors.IsBadRequest(err) && strings.Contains(strings.ToLower(strings.ReplaceAll(err.Error(), " ", "")), "dryrun")
+}

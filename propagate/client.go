@@ -1,0 +1,165 @@
+package propagate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	selectors "k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+// requestTimeout is a little over the 34 seconds that an API server gives a write, so that its own error comes first.
+const requestTimeout = 40 * time.Second
+
+var (
+	errBusy       = errors.New("waiting for earlier requests for this kind, which the member is slow to answer")
+	errUnanswered = errors.New("the member did not answer")
+)
+
+// client makes the requests about one object.
+type client struct {
+	member   *Member
+	rest     rest.Interface
+	kind     *kind // nil for an object that is not a child
+	resource schema.GroupVersionResource
+	key      types.NamespacedName
+	user     string
+	// metadataOnly asks for answers without content, where nothing reads that.
+	metadataOnly bool
+}
+
+func (c client) request(verb string) *rest.Request {
+	prefix := []string{"/apis", c.resource.Group, c.resource.Version}
+	if c.resource.Group == "" {
+		prefix = []string{"/api", c.resource.Version}
+	}
+	return c.rest.Verb(verb).AbsPath(prefix...).NamespaceIfScoped(c.key.Namespace, c.key.Namespace != "").Resource(c.resource.Resource)
+}
+
+// get reads the object as it is now, or returns nil. It uses the member's own credentials, as the caches do: those
+// need no right but list if they only ever write as somebody else.
+func (c client) get(ctx context.Context) (*unstructured.Unstructured, error) {
+	if c.user == "" {
+		o, err := c.do(ctx, c.request(http.MethodGet).Name(c.key.Name))
+		if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
+			return nil, nil
+		}
+		return o, err
+	}
+	list, err := c.do(ctx, c.request(http.MethodGet).Param("fieldSelector", selectors.OneTermEqualSelector("metadata.name", c.key.Name).String()))
+	if err != nil {
+		return nil, err
+	}
+	items, _ := list.Object["items"].([]any)
+	if len(items) == 0 {
+		return nil, nil
+	}
+	o := &unstructured.Unstructured{}
+	o.Object, _ = items[0].(map[string]any)
+	o.SetGroupVersionKind(c.kind.gvk)
+	return o, nil
+}
+
+func (c client) apply(ctx context.Context, o *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
+	req := c.request(http.MethodPatch).Name(c.key.Name).Param("force", "true")
+	if c.metadataOnly {
+		req.SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
+	}
+	answer, err := c.write(ctx, "apply", req, string(types.ApplyPatchType), o.Object, dryRun)
+	if err == nil {
+		answer.SetGroupVersionKind(c.kind.gvk)
+	}
+	return answer, err
+}
+
+func (c client) create(ctx context.Context, o *unstructured.Unstructured, dryRun bool) error {
+	_, err := c.write(ctx, "create", c.request(http.MethodPost), "application/json", o.Object, dryRun)
+	return err
+}
+
+// patch merges changes into the object that r describes, and fails if that has changed since.
+func (c client) patch(ctx context.Context, r *record, changes map[string]any, dryRun bool) (*unstructured.Unstructured, error) {
+	o := &unstructured.Unstructured{Object: changes}
+	o.SetUID(r.uid)
+	o.SetResourceVersion(r.resourceVersion)
+	return c.write(ctx, "patch", c.request(http.MethodPatch).Name(c.key.Name), string(types.MergePatchType), changes, dryRun)
+}
+
+// delete deletes the object that r describes, and fails if that has changed since. It returns the object if it lingers.
+func (c client) delete(ctx context.Context, r *record, dryRun bool) (*unstructured.Unstructured, error) {
+	options := metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: &r.uid, ResourceVersion: &r.resourceVersion},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}
+	if dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	o, err := c.write(ctx, "delete", c.request(http.MethodDelete).Name(c.key.Name), "application/json", options, dryRun)
+	if err != nil || o.GetDeletionTimestamp() == nil {
+		return nil, err
+	}
+	if grace := o.GetDeletionGracePeriodSeconds(); len(o.GetFinalizers()) == 0 && grace != nil && *grace == 0 {
+		return nil, nil
+	}
+	return o, nil
+}
+
+func (c client) write(ctx context.Context, verb string, req *rest.Request, contentType string, body any, dryRun bool) (*unstructured.Unstructured, error) {
+	data, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	req.SetHeader("Content-Type", contentType).Body(data)
+	if verb != "delete" {
+		req.Param("fieldManager", v1alpha1.FieldManager)
+	}
+	if c.user != "" {
+		req.SetHeader(transport.ImpersonateUserHeader, c.user)
+	}
+	if dryRun {
+		return c.do(ctx, req.Param("dryRun", metav1.DryRunAll))
+	}
+	o, err := c.do(ctx, req)
+	if !errors.Is(err, errBusy) {
+		c.member.metrics.wrote(verb, err)
+	}
+	return o, err
+}
+
+// do makes one attempt. The queue retries, and holds no worker while it waits.
+func (c client) do(ctx context.Context, req *rest.Request) (*unstructured.Unstructured, error) {
+	if c.kind != nil {
+		defer c.kind.requests.Add(-1)
+		if int(c.kind.requests.Add(1)) > 2*c.member.options.Workers {
+			return nil, errBusy
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result := req.MaxRetries(0).Do(ctx)
+	if err := result.Error(); err != nil {
+		if lost := (*url.Error)(nil); errors.As(err, &lost) {
+			return nil, fmt.Errorf("%w: %w", errUnanswered, lost.Err)
+		}
+		return nil, err
+	}
+	data, _ := result.Raw()
+	o := &unstructured.Unstructured{}
+	if json.Unmarshal(data, &o.Object) != nil {
+		return nil, fmt.Errorf("%w: what came back is not JSON", errUnanswered)
+	}
+	return o, nil
+}

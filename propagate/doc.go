@@ -1,0 +1,17 @@
+// Package propagate brings the children of parents to their desired state in one member.
+//
+// A [Member] has a queue of parents and workers of its own. It is handed a [Target] for each parent, compares
+// that with the member's caches, writes what differs, and reports a [Result]. It never talks to the host and
+// decides no placement. Templates and hooks both end in a Target, so ownership, pruning and health are one code.
+//
+// Invariants:
+//
+//   - Nothing here is shared between members, and a kind that hangs holds up no parent that does not use it.
+//   - A child that is in order causes no request, and the echo of a write wakes nobody.
+//   - Only a synced cache or a live read says that a child is absent.
+//   - Marks, not labels, say whose a child is. A first apply only creates, an update carries the child's UID,
+//     and a delete carries its UID and resource version.
+//   - A kind is recorded on the host before its first child is written.
+//
+// The package serves package federation. Its names are exported for that alone.
+package propagate

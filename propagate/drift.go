@@ -1,0 +1,171 @@
+package propagate
+
+import (
+	"context"
+	"time"
+	"unique"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/propagate/internal/fields"
+	"hanse.dev/hanse/propagate/internal/manifest"
+)
+
+// A child that needs more than freeRepairs repairs, each soon after the last, is being fought over. From then on
+// the pause before a repair doubles from firstTruce to lastTruce.
+const (
+	freeRepairs           = 5
+	calm                  = 10 * time.Second
+	firstTruce, lastTruce = time.Second, 5 * time.Minute
+)
+
+// drift is what is remembered of a child that somebody else has changed.
+type drift struct {
+	repairs  int
+	repaired time.Time
+	// culprit describes the change that left Hanse's entry as seen.
+	culprit string
+	seen    unique.Handle[string]
+	lost    fields.Path
+}
+
+// markFields are Hanse's own marks, which are compared by value.
+var markFields = func() fields.Set {
+	annotations := fields.Set{}
+	for _, mark := range manifest.Marks {
+		annotations["f:"+mark] = fields.Set{}
+	}
+	return fields.Set{"f:metadata": {"f:annotations": annotations, "f:labels": {"f:" + v1alpha1.LabelInstallation: {}}}}
+}()
+
+// lostFields returns a declared field that Hanse no longer owns, or nil if the child is in order.
+func (w *work) lostFields(ctx context.Context) (fields.Path, error) {
+	s, entry := w.state, w.record.fields
+	if s.good == entry {
+		return nil, nil
+	}
+	if s.drift != nil && s.drift.seen == entry {
+		return s.drift.lost, nil
+	}
+	owned := fields.Parse(entry.Value())
+	var due fields.Set
+	switch {
+	case w.wasInOrder() && len(w.child.ignore) == 0:
+		due = fields.Parse(s.good.Value())
+	case !owned.Covers(w.declared(), manifest.BuiltIn(w.ref.Group)):
+		var err error
+		if due, err = w.dueFields(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if lost := due.Minus(owned).Minus(markFields); lost != nil {
+		return lost.First(), nil
+	}
+	s.good = entry
+	return nil, nil
+}
+
+func (w *work) wasInOrder() bool { return w.state.good != unique.Handle[string]{} }
+
+// declared returns the part of the child that managedFields tracks.
+func (w *work) declared() map[string]any {
+	o := fields.Without(w.child.Object().Object, w.child.ignore)
+	delete(o, "apiVersion")
+	delete(o, "kind")
+	unstructured.RemoveNestedField(o, "metadata", "name")
+	if w.Resource.HasStatus {
+		delete(o, "status")
+	}
+	return o
+}
+
+// dueFields asks the member which fields an apply would own.
+func (w *work) dueFields(ctx context.Context) (fields.Set, error) {
+	o, err := w.replacement(ctx, w.record.parents)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := w.client().apply(ctx, o, true)
+	switch {
+	case apierrors.IsConflict(err):
+		return nil, w.stale(ctx)
+	case apierrors.IsInvalid(err) || refusesDryRun(err):
+		return fields.Set{"f:*": {}}, nil // only a real update can settle it
+	case err != nil:
+		return nil, err
+	}
+	return fields.Parse(ownFields(answer)), nil
+}
+
+// leaveDrift decides whether a change stays for now, and if so says who made it.
+func (w *work) leaveDrift(ctx context.Context, lost fields.Path) (outcome, bool) {
+	if _, wait := w.awaitTruce(); !wait && !w.target.ReportDrift {
+		return outcome{}, false
+	}
+	if w.state.drift == nil {
+		w.state.drift = &drift{}
+	}
+	d := w.state.drift
+	if d.seen != w.record.fields {
+		live, err := w.client().get(ctx)
+		if err != nil {
+			return refused(w.ref, v1alpha1.ReasonDrifted, err), true
+		}
+		d.seen, d.lost, d.culprit = w.record.fields, lost, culprit(live, lost)
+	}
+	if w.target.ReportDrift {
+		return trouble(v1alpha1.StateDrifted, v1alpha1.ReasonDrifted, "%s: %s; driftPolicy is Report", w.ref, d.culprit), true
+	}
+	return trouble(v1alpha1.StateDrifted, v1alpha1.ReasonFieldContested,
+		"%s: %s again and again, so Hanse repairs it less and less often; stop that, or put the field in ignoreFields", w.ref, d.culprit), true
+}
+
+func culprit(live *unstructured.Unstructured, lost fields.Path) string {
+	if live != nil {
+		for _, entry := range managers(live) {
+			if name, _ := entry["manager"].(string); !isOwnEntry(entry) && fields.Parse(entryFields(entry)).Has(lost) {
+				return name + " has changed " + lost.String()
+			}
+		}
+	}
+	return "somebody has changed or removed " + lost.String()
+}
+
+func (d *drift) truce() time.Duration {
+	if d == nil || d.repairs < freeRepairs {
+		return 0
+	}
+	return min(firstTruce<<min(d.repairs-freeRepairs, 16), lastTruce)
+}
+
+// awaitTruce holds back the next repair of a child that is being fought over.
+func (w *work) awaitTruce() (outcome, bool) {
+	d := w.state.drift
+	if d.truce() == 0 || time.Since(d.repaired) >= d.truce() {
+		return outcome{}, false
+	}
+	w.after(d.truce() - time.Since(d.repaired))
+	return trouble(v1alpha1.StateDrifted, v1alpha1.ReasonFieldContested,
+		"%s: somebody deletes it or its marks again and again, so Hanse repairs it less and less often", w.ref), true
+}
+
+// countRepair counts a write of content that had been in order before.
+func (w *work) countRepair() {
+	if !w.wasInOrder() {
+		return
+	}
+	d := w.state.drift
+	if d == nil || time.Since(d.repaired) > calm+2*d.truce() {
+		d = &drift{}
+	}
+	w.state.drift = &drift{repairs: d.repairs + 1, repaired: time.Now()}
+}
+
+// endFights gives a new target a clean slate.
+func (s *slot) endFights() {
+	for _, child := range s.children {
+		child.drift = nil
+	}
+}

@@ -1,0 +1,55 @@
+package propagate
+
+import "context"
+
+// lease lets one worker at a time decide about a child and write it. An event that comes meanwhile waits here,
+// since only the answer to the write can tell whether it is an echo.
+type lease struct {
+	done chan struct{}
+
+	// Guarded by Member.mu.
+	missed   bool
+	old, cur *record
+	wrote    *write
+}
+
+// lease waits for the child to be free. It returns nil if ctx ends first.
+func (m *Member) lease(ctx context.Context, ref Ref) *lease {
+	for {
+		m.mu.Lock()
+		held := m.leases[ref]
+		if held == nil {
+			l := &lease{done: make(chan struct{})}
+			m.leases[ref] = l
+			m.mu.Unlock()
+			return l
+		}
+		m.mu.Unlock()
+		select {
+		case <-held.done:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// endLease wakes whoever has not seen what happened to the child: every parent after somebody else's change,
+// and the other parents after a write of the holder.
+func (m *Member) endLease(ref Ref, l *lease, holder *slot) {
+	var woken int
+	var strays []stray
+	m.mu.Lock()
+	delete(m.leases, ref)
+	close(l.done)
+	switch {
+	case l.missed && (l.wrote == nil || !l.wrote.echoedBy(l.cur)):
+		woken, strays = m.wakeFor(ref, nil, l.old, l.cur)
+	case l.wrote != nil:
+		m.wakeFor(ref, holder, l.old, l.wrote.record)
+	}
+	m.mu.Unlock()
+	if woken > 0 {
+		m.options.Woke(true, woken)
+	}
+	m.reportStrays(strays)
+}

@@ -1,0 +1,243 @@
+package propagate
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/membercache"
+)
+
+// leftovers returns what the parent has or may have in the member and does not want. One whose gate is closed stands
+// for a cache that cannot tell. It also notes which kinds the parent still has to do with.
+func (p *pass) leftovers(wanted []*work) []*work {
+	removing := p.target.Intent == Remove
+	named, keep := make(map[Ref]*Child, len(wanted)), make(map[Ref]bool, len(wanted)+len(p.target.Keep))
+	p.kinds = nil
+	for _, w := range wanted {
+		named[w.ref], keep[w.ref] = w.child, !removing
+		if !removing {
+			p.kinds = withKind(p.kinds, w.ref.GroupKind())
+		}
+	}
+	for _, ref := range p.target.Keep {
+		keep[ref], p.kinds = true, withKind(p.kinds, ref.GroupKind())
+	}
+	if !removing {
+		p.slot.jobs.keepOnly(keep)
+	}
+
+	best := p.bestViews()
+	var left []*work
+	blocked := map[schema.GroupKind]bool{}
+	for _, ref := range p.candidates(best, named) {
+		v, cached := best[ref.GroupKind()]
+		switch {
+		case keep[ref]:
+		case !cached || v.State == membercache.NotServed:
+			p.forget(ref)
+		case v.synced():
+			left = append(left, &work{pass: p, gate: gate{view: v}, child: named[ref], ref: ref})
+			p.kinds = withKind(p.kinds, ref.GroupKind())
+		default:
+			blocked[ref.GroupKind()] = true
+		}
+	}
+	return append(left, p.unseen(best, blocked)...)
+}
+
+// bestViews chooses a cache for each kind, since two versions of a kind show the same objects.
+func (p *pass) bestViews() map[schema.GroupKind]view {
+	best := make(map[schema.GroupKind]view, len(p.views))
+	for gvk, v := range p.views {
+		other, taken := best[gvk.GroupKind()]
+		if !taken || other.State == membercache.NotServed || v.synced() && (!other.synced() || gvk.Version > other.gvk.Version) {
+			best[gvk.GroupKind()] = v
+		}
+	}
+	return best
+}
+
+// candidates lists, in a stable order, every object that the parent names, has met, or is named by.
+func (p *pass) candidates(best map[schema.GroupKind]view, named map[Ref]*Child) []Ref {
+	refs := map[Ref]bool{}
+	add := func(ref Ref) {
+		if named[ref] == nil || p.target.Intent == Remove {
+			refs[ref] = true
+		}
+	}
+	for ref := range named {
+		add(ref)
+	}
+	for ref := range p.slot.children {
+		add(ref)
+	}
+	for _, v := range best {
+		for _, r := range v.cache.ByIndex(p.slot.mark) {
+			add(refOf(v.gvk, r))
+		}
+	}
+	p.member.mu.Lock()
+	for ref := range p.slot.vanished {
+		add(ref)
+	}
+	p.member.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(refs), func(a, b Ref) int { return strings.Compare(a.mark(), b.mark()) })
+}
+
+// unseen returns the caches that must sync before the parent is rid of its old children.
+func (p *pass) unseen(best map[schema.GroupKind]view, blocked map[schema.GroupKind]bool) []*work {
+	var waits []*work
+	anyKind := p.anyKind
+	p.anyKind = false
+	for kind, v := range best {
+		if v.synced() || v.State == membercache.NotServed {
+			continue
+		}
+		held := v.used && slices.Contains(p.holds, kind)
+		open := anyKind && v.State == membercache.Syncing
+		p.anyKind = p.anyKind || open
+		if held || blocked[kind] {
+			p.kinds = withKind(p.kinds, kind)
+		}
+		if blocked[kind] || p.target.Intent == Remove && (held || open) {
+			waits = append(waits, &work{pass: p, gate: gate{closed: new(cacheOutcome(v.CacheStatus))}, ref: Ref{Group: kind.Group, Kind: kind.Kind}})
+		}
+	}
+	slices.SortFunc(waits, func(a, b *work) int { return strings.Compare(a.ref.mark(), b.ref.mark()) })
+	return waits
+}
+
+func (p *pass) forget(ref Ref) {
+	delete(p.slot.children, ref)
+	p.member.mu.Lock()
+	defer p.member.mu.Unlock()
+	delete(p.slot.vanished, ref)
+}
+
+// prune lets the leftovers go, unless the desired children are not yet in a state to do without them.
+func (p *pass) prune(ctx context.Context, wanted []*work, outcomes []outcome) []outcome {
+	left := p.leftovers(wanted)
+	if len(left) == 0 {
+		return nil
+	}
+	unready := slices.IndexFunc(outcomes, func(o outcome) bool { return o.state != v1alpha1.StateReady })
+	var going []*work
+	var waiting []outcome
+	for _, w := range left {
+		if w.closed != nil || !w.present() {
+			going = append(going, w)
+			continue
+		}
+		switch {
+		case p.target.Pruning == PruneNever:
+			waiting = append(waiting, trouble(v1alpha1.StateHeld, v1alpha1.ReasonRemovalHeld,
+				"%s is kept, because pruning would leave the parent no child at all", w.ref))
+		case w.lingers(wanted):
+			waiting = append(waiting, trouble(v1alpha1.StateProgressing, v1alpha1.ReasonRemovalDelayed,
+				"%s stays for the removal delay, because the node %s no longer matches", w.ref, w.record.node))
+		case unready >= 0 && p.target.Pruning == PruneWhenHealthy && !w.obstructs(ctx, wanted, outcomes):
+			p.pruneWaiting = true
+		default:
+			going = append(going, w)
+		}
+	}
+	for _, o := range p.release(ctx, going) {
+		if o.state == v1alpha1.StateRemoving {
+			o.state = v1alpha1.StateProgressing
+		}
+		waiting = append(waiting, o)
+	}
+	for i := range waiting {
+		waiting[i].applied = true
+	}
+	if p.pruneWaiting {
+		p.explainWait(left, outcomes)
+	}
+	return waiting
+}
+
+// explainWait adds the old children that wait to the message of what they wait for.
+func (p *pass) explainWait(left []*work, outcomes []outcome) {
+	old := left[max(0, slices.IndexFunc(left, func(w *work) bool { return w.record != nil }))].ref
+	for i := range outcomes {
+		o := &outcomes[i]
+		if o.state == v1alpha1.StateProgressing {
+			o.reason = v1alpha1.ReasonPruneWaiting
+		}
+		if o.state != v1alpha1.StateReady {
+			o.message = "pruning of " + old.String() + " waits until the new children are healthy: " + o.message
+		}
+	}
+}
+
+// present reports whether a leftover may really be there. The rest only need to be forgotten.
+func (w *work) present() bool {
+	w.member.mu.Lock()
+	defer w.member.mu.Unlock()
+	w.record = w.current(w.key())
+	if w.record != nil {
+		return !w.record.terminating && slices.Contains(w.record.parents, w.slot.mark)
+	}
+	state := w.slot.children[w.ref]
+	return state != nil && !state.absent && state.uid != ""
+}
+
+// lingers holds back the child of a node that has stopped matching, in case the node only flaps.
+// The timer is not stored: a restart can only prolong it.
+func (w *work) lingers(wanted []*work) bool {
+	if w.target.NodeDelay == 0 || w.record == nil || w.record.node == "" ||
+		slices.ContainsFunc(wanted, func(other *work) bool { return other.child.options.Node == w.record.node }) {
+		return false
+	}
+	state := w.slot.children[w.ref]
+	if state == nil {
+		state = &childState{}
+		w.slot.children[w.ref] = state
+	}
+	if state.since.IsZero() {
+		state.since = time.Now()
+	}
+	rest := w.target.NodeDelay - time.Since(state.since)
+	if rest > 0 {
+		w.after(rest)
+	}
+	return rest > 0
+}
+
+var allocated = regexp.MustCompile(`Invalid value: (?:\[\]string\{|\[)?("[^"]+"|\d+).*already allocated`)
+
+// obstructs reports whether a desired child was refused for a quota that this leftover uses, or a port or address that it has.
+func (w *work) obstructs(ctx context.Context, wanted []*work, outcomes []outcome) bool {
+	for i, other := range wanted {
+		err := outcomes[i].err
+		if err == nil || other.ref.GroupKind() != w.ref.GroupKind() {
+			continue
+		}
+		if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") && other.ref.Namespace == w.ref.Namespace {
+			return true
+		}
+		if taken := allocated.FindStringSubmatch(err.Error()); taken != nil && w.has(ctx, taken[1]) {
+			return true
+		}
+	}
+	return false
+}
+
+// has reports whether a leftover Service has a node port or an address.
+func (w *work) has(ctx context.Context, value string) bool {
+	live, err := w.client().get(ctx)
+	if err != nil || live == nil {
+		return false
+	}
+	spec, _ := json.Marshal(live.Object["spec"]) // it came from JSON
+	return regexp.MustCompile(`([nN]odePort":|[\[,])` + regexp.QuoteMeta(value) + `[,\]}]`).Match(spec)
+}

@@ -1,0 +1,106 @@
+package propagate
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/util/workqueue"
+)
+
+// patience is how long a sync counts against the member's workers. After that it goes on beside them, so that
+// requests that hang for one kind cannot occupy them all. Each kind has a limit of its own on such requests.
+const patience = 500 * time.Millisecond
+
+// queue is client-go's work queue with fresh slots first. It has no goroutine but its dispatcher while it is idle.
+type queue struct {
+	workqueue.TypedInterface[*slot]
+	order    *order
+	finished atomic.Int64 // when a sync last ended in good time, in Unix nanoseconds
+}
+
+func newQueue(depth prometheus.Gauge) *queue {
+	o := &order{depth: depth, stale: map[*slot]*list.Element{}}
+	return &queue{order: o, TypedInterface: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[*slot]{Queue: o})}
+}
+
+func (q *queue) add(s *slot, fresh bool) {
+	if fresh {
+		s.fresh.Store(true)
+	}
+	q.Add(s)
+}
+
+func (q *queue) busy() bool {
+	return q.order.urgent.Load() > 0 && time.Since(time.Unix(0, q.finished.Load())) < patience
+}
+
+func (q *queue) run(ctx context.Context, workers int, work func(context.Context, *slot)) {
+	defer context.AfterFunc(ctx, q.ShutDown)()
+	var running sync.WaitGroup
+	defer running.Wait()
+	tokens := make(chan struct{}, workers)
+	for {
+		tokens <- struct{}{}
+		s, shutDown := q.Get()
+		if shutDown || ctx.Err() != nil {
+			return
+		}
+		running.Go(func() {
+			defer q.Done(s)
+			slow := time.AfterFunc(patience, func() { <-tokens })
+			work(ctx, s)
+			if slow.Stop() {
+				q.finished.Store(time.Now().UnixNano())
+				<-tokens
+			}
+		})
+	}
+}
+
+// order is the queue's storage. The work queue calls it under its own lock.
+type order struct {
+	first, rest list.List
+	stale       map[*slot]*list.Element // where each slot stands in rest
+	urgent      atomic.Int64            // the length of first
+	depth       prometheus.Gauge
+}
+
+func (o *order) Len() int { return o.first.Len() + o.rest.Len() }
+
+func (o *order) Push(s *slot) {
+	if s.fresh.Load() {
+		o.first.PushBack(s)
+	} else {
+		o.stale[s] = o.rest.PushBack(s)
+	}
+	o.measure()
+}
+
+func (o *order) Touch(s *slot) {
+	if e := o.stale[s]; e != nil && s.fresh.Load() {
+		o.rest.Remove(e)
+		delete(o.stale, s)
+		o.Push(s)
+	}
+}
+
+func (o *order) Pop() *slot {
+	from := &o.first
+	if from.Len() == 0 {
+		from = &o.rest
+	}
+	s, _ := from.Remove(from.Front()).(*slot)
+	delete(o.stale, s)
+	s.fresh.Store(false)
+	o.measure()
+	return s
+}
+
+func (o *order) measure() {
+	o.urgent.Store(int64(o.first.Len()))
+	o.depth.Set(float64(o.Len()))
+}

@@ -1,0 +1,191 @@
+package propagate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/membercache"
+)
+
+// The back-off of a parent whose trouble no event will end.
+const firstRetry, lastRetry = 100 * time.Millisecond, 30 * time.Second
+
+// pass is one sync of one parent in one member.
+type pass struct {
+	member *Member
+	slot   *slot
+	target *Target
+	conn   *membercache.Connection
+	isHost bool
+
+	// What the member knew when the pass began.
+	views   map[schema.GroupVersionKind]view
+	holds   []schema.GroupKind
+	anyKind bool
+
+	// What the pass has found.
+	kinds        []schema.GroupKind
+	pruneWaiting bool
+	recheck      time.Duration
+}
+
+// view is a kind as a pass sees it.
+type view struct {
+	*kind
+	membercache.CacheStatus
+	detail membercache.Detail
+	used   bool
+}
+
+func (v view) synced() bool { return v.State == membercache.Synced }
+
+func (m *Member) sync(ctx context.Context, s *slot) {
+	p := m.begin(s)
+	if p == nil {
+		return
+	}
+	o := p.runSafely(ctx)
+	if ctx.Err() == nil {
+		m.finish(p, o)
+	}
+}
+
+func (m *Member) begin(s *slot) *pass {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s.target == nil {
+		return nil
+	}
+	p := &pass{
+		member: m, slot: s, target: s.target, holds: s.holds, anyKind: s.anyKind,
+		views: make(map[schema.GroupVersionKind]view, len(m.kinds)),
+	}
+	for gvk, k := range m.kinds {
+		p.views[gvk] = view{k, k.status(), k.detail(), k.used}
+	}
+	return p
+}
+
+// runSafely keeps a bug that one parent's content brings out from ending the work for all the others.
+func (p *pass) runSafely(ctx context.Context) (o outcome) {
+	defer func() {
+		if problem := recover(); problem != nil {
+			logr.FromContextOrDiscard(ctx).Error(nil, "Observed a panic", "parent", p.slot.parent.String(), "panic", problem, "stack", string(debug.Stack()))
+			p.kinds = p.holds
+			o = trouble(v1alpha1.StateFailed, v1alpha1.ReasonApplyFailed, "Hanse has met a bug; its log has the details").again()
+		}
+	}()
+	return p.run(ctx)
+}
+
+func (p *pass) run(ctx context.Context) outcome {
+	p.kinds = p.holds
+	var err error
+	if p.conn, err = p.member.cache.Connection(); err != nil {
+		return disconnected(err)
+	}
+	if p.target.Intent == Hold {
+		return outcome{state: v1alpha1.StatePending}
+	}
+	p.isHost = p.member.options.HostID != "" && p.member.options.HostID == p.conn.ClusterID()
+	if p.target != p.slot.last.Target {
+		p.slot.endFights()
+	}
+	wanted, problem := p.plan(ctx)
+	if problem != nil {
+		return *problem
+	}
+	if p.target.Intent == Remove {
+		return worst(p.release(ctx, p.leftovers(wanted)))
+	}
+	outcomes := make([]outcome, len(wanted), len(wanted)+1)
+	for i, c := range wanted {
+		outcomes[i] = c.keep(ctx)
+	}
+	return worst(append(outcomes, p.prune(ctx, wanted, outcomes)...))
+}
+
+func disconnected(err error) outcome {
+	var e *membercache.Error
+	if !errors.As(err, &e) || e.Reason == membercache.Connecting {
+		return trouble(v1alpha1.StatePending, string(membercache.Connecting), "waiting for the connection to the member").forNow()
+	}
+	// The member's own message may name its address or its Secret, which are not a tenant's business.
+	return trouble(v1alpha1.StateUnreachable, string(e.Reason), "the member is not ready; its MemberCluster says why")
+}
+
+// after asks for another pass within d.
+func (p *pass) after(d time.Duration) {
+	if p.recheck == 0 || d < p.recheck {
+		p.recheck = max(d, time.Millisecond)
+	}
+}
+
+// heldBack returns why nothing may be written, if that is so.
+func (p *pass) heldBack(ref Ref, due string) (outcome, bool) {
+	switch {
+	case p.member.suspended.Load():
+		return trouble(v1alpha1.StateHeld, v1alpha1.ReasonMemberSuspended, "%s is to be %s, but the member is suspended", ref, due), true
+	case p.target.Suspend:
+		return trouble(v1alpha1.StateHeld, v1alpha1.ReasonSuspended, "%s is to be %s, but the parent is suspended", ref, due), true
+	}
+	return outcome{}, false
+}
+
+func (m *Member) finish(p *pass, o outcome) {
+	s := p.slot
+	if o.retry {
+		p.after(min(firstRetry<<min(s.failures, 10), lastRetry))
+		s.failures++
+	} else {
+		s.failures = 0
+	}
+	s.wary = s.wary && (o.provisional || o.state == v1alpha1.StateUnreachable || p.target.Intent == Hold)
+	result := p.result(o)
+
+	m.mu.Lock()
+	stop(s.timer)
+	if p.recheck > 0 && s.target != nil && !m.stopped {
+		s.timer = time.AfterFunc(p.recheck, func() { m.queue.add(s, false) })
+	}
+	if s.target == p.target {
+		if len(p.kinds) < len(s.holds) {
+			m.sweepSoon()
+		}
+		s.holds, s.anyKind = result.Kinds, p.anyKind
+		if o.applied && !s.handed.IsZero() {
+			propagation.Observe(time.Since(s.handed).Seconds())
+			s.handed = time.Time{}
+		}
+	}
+	m.mu.Unlock()
+
+	last := s.last
+	s.last = result
+	if last.Target != result.Target || !reflect.DeepEqual(last, result) {
+		m.options.Report(result)
+	}
+}
+
+func (p *pass) result(o outcome) Result {
+	kinds := slices.SortedFunc(slices.Values(p.kinds), func(a, b schema.GroupKind) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
+	})
+	r := Result{
+		Target: p.target, Provisional: o.provisional, State: o.state, Reason: o.reason, Message: o.message,
+		Applied: o.applied, PruneWaiting: p.pruneWaiting, Kinds: kinds, Jobs: p.slot.jobs.list(),
+	}
+	if p.target.Intent == Remove {
+		r.Gone, r.Applied = o.state == v1alpha1.StateReady, false
+	}
+	return r
+}
