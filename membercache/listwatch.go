@@ -19,7 +19,7 @@ const (
 	// clockSlack allows for the server's clock running faster than ours, when judging whether a watch lasted as long as was asked.
 	clockSlack = 200 * time.Millisecond
 	// slowRenewal is long enough for a server to have been restarted behind a proxy that held the request.
-	slowRenewal = 3 * time.Second
+	slowRenewal = 5 * time.Second
 )
 
 var (
