@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -45,9 +46,9 @@ func TestFleetProxyRecords(t *testing.T) {
 	_, err = client.Discovery().ServerGroups()
 	e.Must(err)
 
-	var got string
+	var got strings.Builder
 	for _, r := range p.Requests(proxy.Not(proxy.Discovery)) {
-		got += fmt.Sprintf("%s %s/%s/%s/%s dry=%t %d\n", r.Verb, r.Resource, r.Namespace, r.Name, r.Subresource, r.DryRun, r.Status)
+		fmt.Fprintf(&got, "%s %s/%s/%s/%s dry=%t %d\n", r.Verb, r.Resource, r.Namespace, r.Name, r.Subresource, r.DryRun, r.Status)
 	}
 	want := e.Expand(`get configmaps/$NS/note/ dry=false 200
 update configmaps/$NS/note/ dry=true 200
@@ -56,8 +57,8 @@ delete configmaps/$NS/note/ dry=true 200
 delete configmaps/$NS/note/ dry=false 200
 update namespaces//$NS/status dry=false 200
 `)
-	if got != want {
-		t.Errorf("recorded\n%swant\n%s", got, want)
+	if got.String() != want {
+		t.Errorf("recorded\n%swant\n%s", &got, want)
 	}
 	e.ExpectWrites(2)
 	if discovery := p.Requests(proxy.Discovery); len(discovery) != 2 || discovery.Bytes() == 0 || p.Connections() != 1 {

@@ -26,8 +26,8 @@ func ReservePort() (*Port, error) {
 			continue
 		}
 		// Dialling, unlike a trial listener, cannot leave the port bound in a child that is being forked.
-		conn, refused := net.Dial("tcp", p.Address())
-		if refused != nil {
+		conn, _ := net.Dial("tcp", p.Address())
+		if conn == nil {
 			return p, nil
 		}
 		_ = conn.Close()

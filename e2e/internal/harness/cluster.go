@@ -179,6 +179,16 @@ func (c *Cluster) StartManager() {
 	manager, err := c.plane("a controller manager").StartManager(c.t.Context())
 	c.t.Cleanup(manager.Kill)
 	c.env.Must(err)
+	c.awaitDefaultAccount()
+}
+
+// awaitDefaultAccount waits for a controller manager to reach the test's namespace. Until then pods are refused there,
+// and a token Secret for that account is deleted.
+func (c *Cluster) awaitDefaultAccount() {
+	c.t.Helper()
+	if c.Exists("ns/$NS") {
+		c.In("$NS").WaitFor("sa/default")
+	}
 }
 
 func (e *Env) hostServer() fleet.Cluster {

@@ -86,6 +86,11 @@ func Start(t *testing.T, needs Needs) *Env {
 			c.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}")
 		}
 	}
+	if needs.Workloads {
+		for _, m := range e.Members {
+			m.awaitDefaultAccount()
+		}
+	}
 	if needs.Manual || needs.NoHost || needs.NoInstall {
 		return e
 	}

@@ -111,3 +111,6 @@ func dependOnSources() error {
 		return err
 	})
 }
+
+// Hosts returns how many hosts the tests take turns on.
+func Hosts() int { return cap(shared.hosts.leases) }

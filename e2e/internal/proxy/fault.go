@@ -168,7 +168,7 @@ func (x *exchange) refuse(code int, retryAfter int32) {
 	status := metav1.Status{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
 		Status:   metav1.StatusFailure,
-		Code:     int32(code), //nolint:gosec // an HTTP status
+		Code:     int32(code),
 		Reason:   metav1.StatusReason(strings.ReplaceAll(http.StatusText(code), " ", "")),
 		Message:  fmt.Sprintf("the test proxy refused to %s %s", x.record.Verb, x.record.Path),
 	}

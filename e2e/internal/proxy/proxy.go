@@ -99,7 +99,7 @@ func (p *Proxy) Up() error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{ //nolint:gosec // no deadlines: hanging is its job
+	server := &http.Server{ // no deadlines: hanging is its job
 		Handler:   http.HandlerFunc(p.serve),
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{p.options.Serving}, ClientAuth: tls.RequestClientCert},
 		ConnState: p.track,
@@ -124,10 +124,11 @@ func (p *Proxy) Close() {
 func (p *Proxy) track(conn net.Conn, state http.ConnState) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		p.running.Add(1)
 		p.conns[conn] = struct{}{}
-	} else if state == http.StateClosed {
+	case http.StateClosed:
 		delete(p.conns, conn)
 		p.running.Done()
 	}
