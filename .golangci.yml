@@ -1,0 +1,81 @@
+version: "2"
+
+run:
+  build-tags: [scale, soak]
+  timeout: 30m
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard
+  enable:
+    - asasalint
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - fatcontext
+    - gocheckcompilerdirectives
+    - gocritic
+    - gocyclo
+    - godox
+    - intrange
+    - lll
+    - loggercheck
+    - makezero
+    - misspell
+    - modernize
+    - nilerr
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - revive
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  settings:
+    depguard:
+      # Imports go one way: cmd, federation, propagate, membercache. api is a leaf.
+      rules:
+        api:
+          files: ["${base-path}/api/**"]
+          deny:
+            - {pkg: hanse.dev/hanse/federation, desc: api is a leaf}
+            - {pkg: hanse.dev/hanse/propagate, desc: api is a leaf}
+            - {pkg: hanse.dev/hanse/membercache, desc: api is a leaf}
+        membercache:
+          files: ["${base-path}/membercache/**"]
+          deny:
+            - {pkg: hanse.dev/hanse/api, desc: membercache is a library that knows nothing of parents}
+            - {pkg: hanse.dev/hanse/federation, desc: membercache is a library that knows nothing of parents}
+            - {pkg: hanse.dev/hanse/propagate, desc: membercache is a library that knows nothing of parents}
+        propagate:
+          files: ["${base-path}/propagate/**"]
+          deny:
+            - {pkg: hanse.dev/hanse/federation, desc: propagate never talks to the host}
+    gocyclo:
+      min-complexity: 30
+    lll:
+      line-length: 150
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    generated: strict
+    presets: [std-error-handling]
+    rules:
+      # A marker cannot be folded.
+      - {linters: [lll], source: '^\s*// \+'}
+      # Tests hold YAML in flow style, and a scenario is a long list of checks.
+      - {linters: [lll, gocyclo], path: _test\.go$}
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [hanse.dev/hanse]
