@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/runtime"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -54,8 +55,6 @@ func decodeKubeconfig(data []byte) (*clientcmdapi.Config, error) {
 	if len(data) > maxKubeconfigSize {
 		return nil, errorf(InvalidKubeconfig, "the kubeconfig is larger than 1 MiB: keep one context, with kubectl config view --minify --flatten")
 	}
-	malformed := errorf(InvalidKubeconfig,
-		"the data is not a kubeconfig in YAML or JSON: check it with kubectl config view, and that it is not base64-encoded twice")
 	text := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(text))
 	var file *clientcmdapi.Config
@@ -65,7 +64,7 @@ func decodeKubeconfig(data []byte) (*clientcmdapi.Config, error) {
 			break
 		}
 		if err != nil {
-			return nil, malformed
+			return nil, malformed(err)
 		}
 		if asJSON, err := utilyaml.ToJSON(document); err == nil && string(asJSON) == "null" {
 			continue
@@ -74,13 +73,27 @@ func decodeKubeconfig(data []byte) (*clientcmdapi.Config, error) {
 			return nil, errorf(InvalidKubeconfig, "the kubeconfig has several YAML documents: keep one")
 		}
 		if file, err = clientcmd.Load(document); err != nil {
-			return nil, malformed
+			return nil, malformed(err)
 		}
 	}
 	if file == nil {
 		return nil, errorf(InvalidKubeconfig, "the kubeconfig is empty")
 	}
 	return file, nil
+}
+
+var syntaxErrorLine = regexp.MustCompile(`^(?:error converting YAML to JSON: )?yaml: line (\d+): `)
+
+// malformed keeps only the place and the sort of a parser's complaint, since its text may quote the input.
+func malformed(err error) error {
+	const prefix = "the data is not a kubeconfig in YAML or JSON: "
+	if line := syntaxErrorLine.FindStringSubmatch(err.Error()); line != nil {
+		return errorf(InvalidKubeconfig, prefix+"there is a syntax error near line %s", line[1])
+	}
+	if runtime.IsNotRegisteredError(err) {
+		return errorf(InvalidKubeconfig, prefix+"it must have apiVersion v1 and kind Config")
+	}
+	return errorf(InvalidKubeconfig, prefix+"check it with kubectl config view, and that it is not base64-encoded twice")
 }
 
 func chooseContext(file *clientcmdapi.Config, name string) (*clientcmdapi.Cluster, *clientcmdapi.AuthInfo, error) {
