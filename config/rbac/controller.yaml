@@ -1,0 +1,104 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hanse-controller
+  namespace: hanse-system
+  labels:
+    app.kubernetes.io/name: hanse
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hanse-controller
+  labels:
+    app.kubernetes.io/name: hanse
+rules:
+# Parents are written only for their finalizer.
+- apiGroups: [hanse.dev]
+  resources: [federatedresources, clusterfederatedresources]
+  verbs: [get, list, watch, patch, update]
+# Secrets register and unregister members.
+- apiGroups: [hanse.dev]
+  resources: [memberclusters]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [hanse.dev]
+  resources: [federatedresources/status, clusterfederatedresources/status, memberclusters/status]
+  verbs: [patch, update]
+# Members' credentials, sources and dependencies.
+- apiGroups: [""]
+  resources: [secrets, configmaps, serviceaccounts]
+  verbs: [get, list, watch]
+# Their labels decide which members a parent may use, and the Pod Security level of a namespace made in a member.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+# A parent that goes because its CRD does leaves its children running.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list, watch]
+# --discover=cluster-api takes a member's labels from its Cluster.
+- apiGroups: [cluster.x-k8s.io]
+  resources: [clusters]
+  verbs: [list, watch]
+- apiGroups: ["", events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hanse-controller
+  labels:
+    app.kubernetes.io/name: hanse
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hanse-controller}
+subjects:
+- {kind: ServiceAccount, name: hanse-controller, namespace: hanse-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hanse-controller
+  namespace: hanse-system
+  labels:
+    app.kubernetes.io/name: hanse
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+# The installation id. A right to create cannot be limited to a name.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hanse-controller
+  namespace: hanse-system
+  labels:
+    app.kubernetes.io/name: hanse
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hanse-controller}
+subjects:
+- {kind: ServiceAccount, name: hanse-controller, namespace: hanse-system}
+---
+# Admins add source and parent kinds to this role by labelling ClusterRoles of their own.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hanse-controller-aggregated
+  labels:
+    app.kubernetes.io/name: hanse
+aggregationRule:
+  clusterRoleSelectors:
+  - matchLabels:
+      hanse.dev/aggregate-to-controller: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hanse-controller-aggregated
+  labels:
+    app.kubernetes.io/name: hanse
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hanse-controller-aggregated}
+subjects:
+- {kind: ServiceAccount, name: hanse-controller, namespace: hanse-system}
