@@ -83,6 +83,13 @@ func everywhere(kind, name string) bool {
 	return kind == "ServiceAccount" && name == "default" || kind == "ConfigMap" && name == "kube-root-ca.crt"
 }
 
+func mayHavePods(ref propagate.Ref) bool {
+	if ref.Group == "" {
+		return ref.Kind == "Pod" || ref.Kind == "PodTemplate" || ref.Kind == "ReplicationController"
+	}
+	return !strings.HasSuffix(ref.Group, ".k8s.io")
+}
+
 func findPodSpecs(value any, found func(spec map[string]any)) {
 	if spec, ok := value.(map[string]any); ok {
 		if _, ok := spec["containers"].([]any); ok {

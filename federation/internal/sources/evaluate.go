@@ -221,6 +221,7 @@ func (e *evaluation) resolution() Resolution {
 			continue // it came between two looks at the cache
 		}
 		r.Missing = append(r.Missing, ref)
+		r.HoldPruning = r.HoldPruning || e.parent.plan.follow && mayHavePods(ref)
 		sum.Write([]byte(ref.Group + "/" + ref.String() + "\n"))
 		if len(named) < missingNamed {
 			named = append(named, fmt.Sprintf("%s (%s)", ref, e.missing[ref].origin()))

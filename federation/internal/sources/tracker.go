@@ -34,6 +34,9 @@ type Resolution struct {
 	Version string
 	// Missing are the named sources and required dependencies that do not exist. Their children are held as they are.
 	Missing []propagate.Ref
+	// HoldPruning means that a missing source may be a workload whose dependencies are followed. Its copies still need them and
+	// nobody knows which they are, so no child may be pruned.
+	HoldPruning bool
 	// Incomplete means that the parent's children are unknown, so that nothing may be written or pruned.
 	Incomplete bool
 	// Provisional means Incomplete only because something is in its first sync or fetch.
