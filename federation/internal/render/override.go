@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -85,6 +86,7 @@ func (o *override) cost(m *manifest) int {
 // override applies o to object, which it takes over.
 func (t *Template) override(o *override, object map[string]any) (_ map[string]any, err error) {
 	ref, marks := t.refOf(object), marksOf(object)
+	apiVersion, _ := object["apiVersion"].(string)
 	for i, op := range o.patch {
 		if err := applyOperation(object, op); err != nil {
 			return nil, fmt.Errorf("overrides[%d].patch[%d]: %s %s: %w", o.index, i, op.Op, op.Path, err)
@@ -95,7 +97,9 @@ func (t *Template) override(o *override, object map[string]any) (_ map[string]an
 			return nil, fmt.Errorf("overrides[%d].merge: %w", o.index, err)
 		}
 	}
-	if t.refOf(object) != ref {
+	// A variable in place of "v1" reads as a version of the core group now, and could be any group once it is filled in.
+	now, _ := object["apiVersion"].(string)
+	if t.refOf(object) != ref || now != apiVersion && strings.Contains(now, opening) {
 		return nil, fmt.Errorf("overrides[%d]: an override cannot change a child's group, kind, namespace or name", o.index)
 	}
 	for i, value := range marksOf(object) {
