@@ -220,7 +220,7 @@ func (t *Tracker) get(ctx context.Context, w *watch, r membercache.Resource, nam
 
 func reduce(o *unstructured.Unstructured) (fetched, error) {
 	f := fetched{record: newRecord(o)}
-	if f.local = portable.Clean(o); f.local != nil {
+	if f.local = portable.Clean(o); errors.Is(f.local, portable.ErrLocal) {
 		return f, nil
 	}
 	encoded, err := json.Marshal(o.Object)

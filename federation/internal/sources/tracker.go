@@ -79,7 +79,7 @@ func New(host *membercache.Member, wake func(parent propagate.Ref)) *Tracker {
 	return &Tracker{
 		host:     host,
 		wake:     wake,
-		stale:    workqueue.TypedNewDelayingQueue[propagate.Ref](),
+		stale:    workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[propagate.Ref]{}),
 		parents:  map[propagate.Ref]*parent{},
 		watches:  map[scope]*watch{},
 		fetchers: map[schema.GroupVersionKind]*fetcher{},
