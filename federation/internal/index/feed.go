@@ -45,7 +45,9 @@ func (f *Feed) Delete(name string) {
 
 // Lose makes the nodes unknown until the next Replace. With no fault, a first reading is still taken to be under way.
 func (f *Feed) Lose(fault string) {
-	f.locked(func() { f.apply(nil, placement.NodeState{Provisional: f.state.Provisional && fault == "", Fault: fault}) })
+	f.locked(func() {
+		f.apply(nil, placement.NodeState{Provisional: f.state.Provisional && fault == "", Fault: fault})
+	})
 }
 
 // Close frees the nodes.

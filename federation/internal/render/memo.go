@@ -69,8 +69,10 @@ func (t *Template) Render(m *placement.Member, nodes []placement.Match) ([]*prop
 	c.hold(r)
 	c.release(last.rendering)
 	if err := within("the children of all members would take %d bytes", c.bytes, maxParentBytes); err != nil {
+		// This is not remembered, because other members may yet make room.
 		c.release(r)
-		r = &rendering{err: err}
+		delete(c.members, m.Name)
+		return nil, err
 	}
 	c.members[m.Name] = use{m, nodes, r}
 	return r.children, r.err
