@@ -2,6 +2,7 @@ package propagate
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,7 +27,7 @@ type Options struct {
 	Warm func() bool
 	// Gone reports whether a parent surely does not exist.
 	Gone func(parent Ref) bool
-	// HostID is the host's cluster id. If the member has it too, HostNamespace and the hosts's sources stay untouched.
+	// HostID is the host's cluster id. If the member has it too, HostNamespace and the host's sources stay untouched.
 	HostID, HostNamespace string
 
 	// Report is called with each result that differs from the one before.
@@ -220,6 +221,13 @@ func (m *Member) Holds(parent Ref) bool {
 		}
 	}
 	return false
+}
+
+// Parents returns those that have a target here.
+func (m *Member) Parents() []Ref {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.slots))
 }
 
 // Settled reports whether the connection and every cache have come up or missed their deadline.

@@ -105,10 +105,11 @@ func (p *pass) unseen(best map[schema.GroupKind]view, blocked map[schema.GroupKi
 		held := v.used && slices.Contains(p.holds, kind)
 		open := anyKind && v.State == membercache.Syncing
 		p.anyKind = p.anyKind || open
+		unread := held && v.State == membercache.Syncing && !slices.Contains(p.kinds, kind)
 		if held || blocked[kind] {
 			p.kinds = withKind(p.kinds, kind)
 		}
-		if blocked[kind] || p.target.Intent == Remove && (held || open) {
+		if blocked[kind] || unread || p.target.Intent == Remove && (held || open) {
 			waits = append(waits, &work{pass: p, gate: gate{closed: new(cacheOutcome(v.CacheStatus))}, ref: Ref{Group: kind.Group, Kind: kind.Kind}})
 		}
 	}

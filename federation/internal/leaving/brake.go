@@ -1,0 +1,198 @@
+package leaving
+
+import (
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/token"
+	"hanse.dev/hanse/propagate"
+)
+
+// Verdict is a member's brake's answer about one parent.
+type Verdict struct {
+	// Undecided means that parents which may be leaving too have not been counted yet.
+	Undecided bool
+	// Held is the approval that the removal waits for.
+	Held *v1alpha1.Approval
+	// Approved means that a person has released it.
+	Approved bool
+}
+
+// Brake counts, for each member, the parents that are placed on it and those that are leaving it.
+// It holds nothing that the parents' statuses do not, so a restart finds the same counts and tokens.
+type Brake struct {
+	wake func(propagate.Ref)
+	warm func() bool
+
+	mu      sync.Mutex
+	members map[string]*tally
+	parents map[propagate.Ref][]share
+	// awaited are the parents that an event has woken and that have not been counted since, with the event's member.
+	awaited map[propagate.Ref][]string
+}
+
+// share is a parent's part in one member's tally.
+type share struct {
+	member string
+	// leaving identifies this removal. It is zero while the member is placed.
+	leaving uint64
+}
+
+type tally struct {
+	placed, awaited int
+	leaving         map[propagate.Ref]uint64
+	approved        map[propagate.Ref]uint64
+	sum             uint64 // of leaving, so that the token costs nothing to keep current
+	annotations     map[string]string
+	announced       string // the token that the leaving parents last heard of
+}
+
+// NewBrake returns a brake that wakes a parent when its verdict changes. It has no verdict until warm says
+// that every parent has been counted.
+func NewBrake(wake func(propagate.Ref), warm func() bool) *Brake {
+	return &Brake{wake: wake, warm: warm, members: map[string]*tally{}, parents: map[propagate.Ref][]share{}, awaited: map[propagate.Ref][]string{}}
+}
+
+// change edits tallies through get, and then tells the parents whose verdict that has changed.
+func (b *Brake) change(edit func(get func(member string) *tally)) {
+	var woken []propagate.Ref
+	touched := map[string]*tally{}
+	b.mu.Lock()
+	edit(func(member string) *tally {
+		if b.members[member] == nil {
+			b.members[member] = &tally{leaving: map[propagate.Ref]uint64{}, approved: map[propagate.Ref]uint64{}}
+		}
+		touched[member] = b.members[member]
+		return b.members[member]
+	})
+	for member, t := range touched {
+		woken = append(woken, t.settle(member)...)
+		if t.placed+t.awaited+len(t.leaving)+len(t.approved)+len(t.annotations) == 0 {
+			delete(b.members, member)
+		}
+	}
+	b.mu.Unlock()
+	for _, parent := range woken {
+		b.wake(parent)
+	}
+}
+
+func (t *tally) token(member string) string {
+	if len(t.leaving) < parentsOfAMember || len(t.leaving) <= t.placed {
+		return ""
+	}
+	return token.New("vacate", member, strconv.FormatUint(t.sum, 16))
+}
+
+func (t *tally) settle(member string) (woken []propagate.Ref) {
+	current := t.token(member)
+	approved := current != "" && token.Approved(t.annotations, current)
+	if t.awaited > 0 || current == t.announced && !approved {
+		return nil
+	}
+	woken, t.announced = slices.Collect(maps.Keys(t.leaving)), current
+	if approved {
+		maps.Copy(t.approved, t.leaving)
+		clear(t.leaving)
+		t.sum, t.announced = 0, ""
+	}
+	return woken
+}
+
+// Expect says that an event in a member has woken a parent. The member is "" for an event in several.
+func (b *Brake) Expect(parent propagate.Ref, member string) {
+	b.change(func(get func(string) *tally) {
+		if !slices.Contains(b.awaited[parent], member) {
+			b.awaited[parent] = append(b.awaited[parent], member)
+			get(member).awaited++
+		}
+	})
+}
+
+// Count replaces what is known of a parent's rows. With none, the parent is forgotten.
+func (b *Brake) Count(parent propagate.Ref, rows []Row) {
+	var shares []share
+	for _, r := range rows {
+		if r.Leaving == nil {
+			shares = append(shares, share{member: r.Member})
+		} else if r.waits() {
+			h := fnv.New64a()
+			_, _ = fmt.Fprintln(h, parent.Group, parent, r.Leaving.Since.Unix())
+			shares = append(shares, share{r.Member, h.Sum64() | 1})
+		}
+	}
+	b.change(func(get func(string) *tally) {
+		for _, member := range b.awaited[parent] {
+			get(member).awaited--
+		}
+		delete(b.awaited, parent)
+		if slices.Equal(shares, b.parents[parent]) {
+			return
+		}
+		for _, s := range b.parents[parent] {
+			get(s.member).remove(parent, s, slices.Contains(shares, s))
+		}
+		for _, s := range shares {
+			get(s.member).add(parent, s)
+		}
+		if b.parents[parent] = shares; shares == nil {
+			delete(b.parents, parent)
+		}
+	})
+}
+
+func (t *tally) remove(parent propagate.Ref, s share, stays bool) {
+	if s.leaving == 0 {
+		t.placed--
+		return
+	}
+	t.sum -= t.leaving[parent]
+	delete(t.leaving, parent)
+	if !stays {
+		delete(t.approved, parent)
+	}
+}
+
+func (t *tally) add(parent propagate.Ref, s share) {
+	if s.leaving == 0 {
+		t.placed++
+	} else if t.approved[parent] != s.leaving {
+		t.leaving[parent] = s.leaving
+		t.sum += s.leaving
+	}
+}
+
+// Approve passes on the value of a member's annotation hanse.dev/approve.
+func (b *Brake) Approve(member, tokens string) {
+	b.change(func(get func(string) *tally) {
+		t := get(member)
+		if t.annotations = nil; tokens != "" {
+			t.annotations = map[string]string{v1alpha1.AnnotationApprove: tokens}
+		}
+	})
+}
+
+// Verdict says whether a parent that has been counted may leave a member.
+func (b *Brake) Verdict(parent propagate.Ref, member string) Verdict {
+	warm := b.warm()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t, everywhere := b.members[member], b.members[""]
+	switch {
+	case t != nil && t.approved[parent] != 0:
+		return Verdict{Approved: true}
+	case !warm || t == nil || t.awaited > 0 || everywhere != nil && everywhere.awaited > 0:
+		return Verdict{Undecided: true}
+	case t.token(member) != "":
+		return Verdict{Held: &v1alpha1.Approval{
+			Token: t.token(member), Member: member,
+			Message: fmt.Sprintf("remove the children of %d parents from the member %s", len(t.leaving), member),
+		}}
+	}
+	return Verdict{}
+}

@@ -1,0 +1,88 @@
+package parents
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/render"
+)
+
+// The host stores an object of at most 1.5 MiB. What is not the parent's to fill is kept for managedFields,
+// the conditions and 20 messages, and each row of the status takes a little more.
+const maxParentBytes, rowBytes = 1450 << 10, 160
+
+// compiled is a spec with its sources, ready to place and render.
+type compiled struct {
+	generation    int64
+	sourceVersion string
+	complete      bool // the sources were known
+	size          int
+
+	rule     *placement.Rule
+	template *render.Template
+	problem  *problem
+}
+
+// compile prepares the spec and the sources, if they have changed, and finds what keeps the parent from every member.
+func (r *round) compile() {
+	if r.reserved() {
+		r.problem = failed(v1alpha1.ReasonInvalidSpec,
+			"the namespace %s is reserved, and may hold no FederatedResource; use another namespace, or a ClusterFederatedResource", r.ref.Namespace)
+		return
+	}
+	r.resolution = r.sources.Resolve(r.ref, r.spec)
+	c, complete := &r.compiled, !r.resolution.Incomplete
+	if c.generation != r.object.GetGeneration() {
+		encoded, _ := json.Marshal(r.spec) // it came from JSON
+		*c = compiled{generation: r.object.GetGeneration(), size: len(encoded)}
+		var err error
+		if c.rule, err = placement.Compile(r.spec.Placement); err != nil {
+			c.rule, c.problem = nil, failed(v1alpha1.ReasonInvalidSpec, "%v", err)
+		}
+	}
+	if c.rule != nil && complete && (!c.complete || c.sourceVersion != r.resolution.Version) {
+		template, err := render.Compile(r.ref, r.spec, r.resolution.Objects)
+		c.complete, c.sourceVersion, c.template, c.problem = true, r.resolution.Version, template, renderProblem(v1alpha1.ReasonInvalidSpec, err)
+	}
+	switch r.problem = c.problem; {
+	case r.problem != nil || complete:
+	case r.resolution.Provisional:
+		r.problem = &problem{state: v1alpha1.StatePending, reason: v1alpha1.ReasonSyncing, message: r.resolution.Message, provisional: true}
+	default:
+		r.problem = failed(r.resolution.Reason, "%s", r.resolution.Message)
+	}
+}
+
+func renderProblem(reason string, err error) *problem {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, render.ErrLimit) {
+		reason = v1alpha1.ReasonLimitExceeded
+	}
+	return failed(reason, "%v", err)
+}
+
+// reserved reports whether the parent is in a namespace whose Secrets, or whose namesake in a member, no tenant may reach.
+func (r *round) reserved() bool {
+	namespace := r.ref.Namespace
+	return namespace == r.options.Namespace || strings.HasPrefix(namespace, "kube-") || slices.Contains(r.options.Reserved, namespace)
+}
+
+// checkRoom refuses a parent whose status could not be stored, since its decisions then could not be either.
+func (r *round) checkRoom() {
+	size := r.compiled.size
+	for key, value := range r.object.GetAnnotations() {
+		size += len(key) + len(value)
+	}
+	if limit := maxParentBytes - rowBytes*len(r.rows); size > limit && r.problem == nil {
+		r.problem = failed(v1alpha1.ReasonLimitExceeded,
+			"the parent takes %d bytes, and the limit that leaves room for the status of %d members is %d; split it into several parents",
+			size, len(r.rows), limit)
+	}
+}

@@ -1,0 +1,76 @@
+package parents
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+// operation is one step of a JSON patch.
+type operation[T any] struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value T      `json:"value"`
+}
+
+// set replaces one field of the parent, on condition that the parent is as this round knows it. So a decision never
+// overwrites one that the round has not seen. Only metadata comes back, which saves both sides the spec.
+func set[T any](ctx context.Context, r *round, path string, value T) error {
+	body, err := json.Marshal([]any{operation[string]{"replace", "/metadata/resourceVersion", r.version}, operation[T]{"add", path, value}})
+	if err != nil {
+		return err
+	}
+	answer := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: r.ref.Namespace, Name: r.ref.Name}}
+	answer.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(r.ref.Kind))
+	patch, owner := client.RawPatch(types.JSONPatchType, body), client.FieldOwner(v1alpha1.FieldManager)
+	if path == "/status" {
+		err = r.client.Status().Patch(ctx, answer, patch, owner)
+	} else {
+		err = r.client.Patch(ctx, answer, patch, owner)
+	}
+	if err == nil {
+		r.version, r.wroteAny = answer.ResourceVersion, time.Now()
+	}
+	return err
+}
+
+func (r *round) addFinalizer(ctx context.Context) error {
+	if r.finalized || r.reserved() {
+		return nil
+	}
+	err := set(ctx, r, "/metadata/finalizers", append(r.otherFinalizers(), v1alpha1.Finalizer))
+	r.finalized = err == nil
+	return err
+}
+
+func (r *round) removeFinalizer(ctx context.Context) error {
+	if err := set(ctx, r, "/metadata/finalizers", r.otherFinalizers()); err != nil {
+		return err
+	}
+	r.finalized = false
+	return nil
+}
+
+func (r *round) otherFinalizers() []string {
+	return slices.DeleteFunc(append([]string{}, r.object.GetFinalizers()...), func(name string) bool { return name == v1alpha1.Finalizer })
+}
+
+func (r *round) writeStatus(ctx context.Context, m *merged) error {
+	status := new(m.ParentStatus)
+	r.parent.mu.Lock()
+	r.sent = status
+	r.parent.mu.Unlock()
+	if err := set(ctx, r, "/status", status); err != nil {
+		return err
+	}
+	r.announce(r.stored, status)
+	r.stored, r.written, r.dirty = status, time.Now(), time.Time{}
+	return nil
+}

@@ -1,0 +1,74 @@
+package parents
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+// A write to the host costs about as much as one to each member, so results are gathered into few writes.
+const (
+	// gatherFor is how long a status waits for members that have not answered.
+	gatherFor = 900 * time.Millisecond
+	// yieldFor is how long it waits while a member is working through changes, which go first.
+	yieldFor = 10 * time.Second
+	// spacing is the least time between two writes of one parent's status.
+	spacing = 400 * time.Millisecond
+)
+
+// report writes the status if it has changed, and the time has come.
+func (r *round) report(ctx context.Context) error {
+	m := r.status()
+	if r.undecided || equality.Semantic.DeepEqual(&m.ParentStatus, r.stored) {
+		r.dirty = time.Time{}
+		return nil
+	}
+	if r.dirty.IsZero() {
+		r.dirty = r.now
+	}
+	wait := spacing - r.now.Sub(r.written)
+	if len(m.awaited) > 0 || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
+		wait = max(wait, gatherFor-r.now.Sub(r.dirty))
+	}
+	if r.now.Sub(r.dirty) < yieldFor && slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() }) {
+		wait = max(wait, gatherFor)
+	}
+	if wait > 0 {
+		r.again(reporting, wait)
+		return nil
+	}
+	return r.writeStatus(ctx, m)
+}
+
+// announce records as events the transitions that a person should see.
+func (r *round) announce(old, cur *v1alpha1.ParentStatus) {
+	event := func(sort, reason, message string) {
+		r.options.Recorder.Eventf(r.object, nil, sort, reason, "Propagate", "%s", shorten(message))
+	}
+	wasStalled := meta.FindStatusCondition(old.Conditions, v1alpha1.ConditionStalled)
+	switch stalled := meta.FindStatusCondition(cur.Conditions, v1alpha1.ConditionStalled); {
+	case stalled != nil && (wasStalled == nil || wasStalled.Reason != stalled.Reason || old.ObservedGeneration != cur.ObservedGeneration):
+		event(corev1.EventTypeWarning, stalled.Reason, stalled.Message)
+	case stalled == nil && wasStalled != nil:
+		event(corev1.EventTypeNormal, "Recovered", "no longer stalled by "+wasStalled.Reason)
+	}
+	before := make(map[string]v1alpha1.MemberStatus, len(old.Members))
+	for _, s := range old.Members {
+		before[s.Name] = s
+	}
+	for _, s := range cur.Members {
+		switch {
+		case s.Message == "" || s.Reason == before[s.Name].Reason:
+		case s.State == v1alpha1.StateDrifted:
+			event(corev1.EventTypeWarning, s.Reason, s.Name+": "+s.Message)
+		case s.Reason == v1alpha1.ReasonRemovalDelayed:
+			event(corev1.EventTypeNormal, s.Reason, s.Name+": "+s.Message)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package parents
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/leaving"
+	"hanse.dev/hanse/federation/internal/roster"
+	"hanse.dev/hanse/federation/internal/sources"
+	"hanse.dev/hanse/federation/internal/token"
+	"hanse.dev/hanse/propagate"
+)
+
+// round is one reconcile of one parent.
+type round struct {
+	*Controller
+	*parent
+	object v1alpha1.Parent
+	spec   *v1alpha1.ParentSpec
+	now    time.Time
+
+	// What the round has found, in the order in which it finds it.
+	resolution sources.Resolution
+	// problem is why the parent has no children to give to any member.
+	problem         *problem
+	namespaceLabels map[string]string
+	rows            []row
+	// open is a member that is not placed and might be, if it were known.
+	open *leaving.Row
+	// undecided is set while a brake has no verdict.
+	undecided bool
+}
+
+// row is one member that is placed, or still holds children.
+type row struct {
+	leaving.Row
+	member *roster.Member
+	// old is the stored row, if there is one.
+	old    *v1alpha1.MemberStatus
+	target *propagate.Target
+	// problem is why the target is Hold although the member is placed.
+	problem *problem
+}
+
+// problem is a reason for a state that no member reports.
+type problem struct {
+	state           v1alpha1.MemberState
+	reason, message string
+	// provisional is set if it only awaits a first reading, so that what was stored still stands.
+	provisional bool
+}
+
+func failed(reason, format string, args ...any) *problem {
+	return &problem{state: v1alpha1.StateFailed, reason: reason, message: fmt.Sprintf(format, args...)}
+}
+
+func (c *Controller) newRound(ref propagate.Ref, object v1alpha1.Parent) *round {
+	p := c.parent(ref)
+	if p != nil && p.uid != object.GetUID() {
+		c.drop(ref)
+		p = nil
+	}
+	if p == nil {
+		observed, generation := object.GetStatus().ObservedGeneration, object.GetGeneration()
+		p = &parent{ref: ref, uid: object.GetUID(), links: map[string]*link{}, inherited: observed == generation}
+		if object.GetDeletionTimestamp() != nil {
+			generation-- // the deletion itself raised it
+		}
+		p.behind = hasFinalizer(object) && observed < generation
+		p.strays.Store(true)
+		c.mu.Lock()
+		c.parents[ref] = p
+		c.mu.Unlock()
+	}
+	if order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), p.version); err != nil || order >= 0 || p.hostWasRestored() {
+		p.version, p.finalized, p.stored = object.GetResourceVersion(), hasFinalizer(object), object.GetStatus()
+	}
+	p.inherited = p.inherited && p.stored.ObservedGeneration == object.GetGeneration()
+	return &round{Controller: c, parent: p, object: object, spec: object.GetSpec(), now: time.Now()}
+}
+
+// hostWasRestored guesses why the cache is still behind the last write: resource versions have gone backwards.
+// If the guess is wrong, the next write meets a conflict and no harm is done.
+func (p *parent) hostWasRestored() bool { return time.Since(p.wroteAny) > hostTimeout }
+
+func (r *round) again(p priority, after time.Duration) {
+	r.enqueue(r.ref, p, max(after, time.Millisecond))
+}
+
+// observed reports whether the stored status is that of the current spec.
+func (r *round) observed() bool { return r.stored.ObservedGeneration == r.object.GetGeneration() }
+
+// token names a wait that lasts for one revision of the parent.
+func (r *round) token(sort string) string {
+	return token.New(sort, string(r.uid), fmt.Sprint(r.object.GetGeneration()), r.resolution.Version)
+}
+
+func (r *round) approved(sort string) bool {
+	annotations := r.object.GetAnnotations()
+	return annotations[v1alpha1.AnnotationApprove] != "" && token.Approved(annotations, r.token(sort))
+}
+
+// readNamespace finds the Pod Security labels that the parent's namespace gets in a member that lacks it.
+func (r *round) readNamespace(ctx context.Context) error {
+	if r.ref.Namespace == "" {
+		return nil
+	}
+	labels, known := r.roster.Index.Namespace(r.ref.Namespace)
+	if !known { // it is as new as the parent
+		namespace := roster.Namespace()
+		if err := r.live.Get(ctx, client.ObjectKey{Name: r.ref.Namespace}, namespace); err != nil {
+			return err
+		}
+		labels = namespace.Labels
+	}
+	for key, value := range labels {
+		if strings.HasPrefix(key, "pod-security.kubernetes.io/") {
+			if r.namespaceLabels == nil {
+				r.namespaceLabels = map[string]string{}
+			}
+			r.namespaceLabels[key] = value
+		}
+	}
+	return nil
+}

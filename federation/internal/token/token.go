@@ -1,0 +1,28 @@
+// Package token names the waits that a person can end with the annotation hanse.dev/approve.
+//
+// A token is a hash of what exactly is being waited for, so an approval that stays on an object ends no later wait.
+package token
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+// New returns the token of a wait of some sort.
+func New(sort string, subject ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(subject, "\x00")))
+	return fmt.Sprintf("%s-%x", sort, sum[:6])
+}
+
+// Approved reports whether an object's annotations hold the token.
+func Approved(annotations map[string]string, token string) bool {
+	for given := range strings.SplitSeq(annotations[v1alpha1.AnnotationApprove], ",") {
+		if strings.TrimSpace(given) == token {
+			return true
+		}
+	}
+	return false
+}

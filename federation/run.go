@@ -1,0 +1,140 @@
+package federation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"hanse.dev/hanse/federation/internal/discover"
+	"hanse.dev/hanse/federation/internal/parents"
+	"hanse.dev/hanse/federation/internal/registry"
+	"hanse.dev/hanse/federation/internal/roster"
+	"hanse.dev/hanse/membercache"
+)
+
+// Options are the settings of the controller. Each is the flag of `hanse controller` with the same name, which has its default.
+type Options struct {
+	Namespace              string
+	LeaderElect            bool
+	MetricsBindAddress     string
+	HealthProbeBindAddress string
+	PprofBindAddress       string
+	CacheSyncTimeout       time.Duration
+	StepDownAfter          time.Duration
+	WatchTimeout           time.Duration
+	ResyncPeriod           time.Duration
+	ProbeInterval          time.Duration
+	MemberWorkers          int
+	InstallationID         string
+	Discover               []string
+	DiscoverNamespaces     []string
+	UnregisterAfter        time.Duration
+	AllowExecPlugin        []string
+	DefaultServiceAccount  string
+}
+
+// Run runs the controller against a host until ctx ends. It returns an error if it cannot do its work,
+// so that another replica can try.
+func Run(ctx context.Context, host *rest.Config, o Options) error {
+	if err := o.validate(); err != nil {
+		return err
+	}
+	mgr, err := newManager(host, o, logr.FromContextOrDiscard(ctx))
+	if err != nil {
+		return err
+	}
+	ids, err := identify(ctx, mgr, o)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	if err := setup(mgr, host, o, ids); err != nil {
+		return err
+	}
+	caches, err := watchCaches(ctx, mgr)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("caches", func(*http.Request) error { return caches.late() }),
+	); err != nil {
+		return err
+	}
+
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error, 1)
+	go func() { ended <- mgr.Start(running) }()
+	deadline := time.After(o.CacheSyncTimeout)
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-deadline:
+		case <-running.Done():
+			running = context.Background()
+		}
+		// A manager whose caches have not synced has started nothing, holds no lease, and does not return.
+		if late := caches.late(); late != nil {
+			return unlessStopped(ctx, fmt.Errorf("%w within %s; check the host's API server and the controller's rights", late, o.CacheSyncTimeout))
+		}
+	}
+}
+
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // being stopped is no failure
+	}
+	return err
+}
+
+func (o Options) validate() error {
+	switch {
+	case o.CacheSyncTimeout <= 0 || o.ProbeInterval <= 0:
+		return errors.New("--cache-sync-timeout and --probe-interval must be more than 0s")
+	case o.WatchTimeout < time.Second:
+		return errors.New("--watch-timeout must be at least 1s")
+	case o.StepDownAfter < 0 || o.ResyncPeriod < 0 || o.UnregisterAfter < 0:
+		return errors.New("--step-down-after, --resync-period and --unregister-after must not be negative")
+	case o.MemberWorkers < 1:
+		return errors.New("--member-workers must be at least 1")
+	case o.Namespace == "":
+		return errors.New("--namespace must not be empty")
+	}
+	return nil
+}
+
+func setup(mgr manager.Manager, config *rest.Config, o Options, ids identity) error {
+	recorder := mgr.GetEventRecorder("hanse")
+	// Kinds that users name are followed as a member's are, so that one that is stuck cannot stop the manager.
+	host := membercache.New("(host)", membercache.Options{ProbeInterval: o.ProbeInterval, SkipIdentity: true})
+	host.Configure(membercache.Config{REST: config, SyncTimeout: o.CacheSyncTimeout, WatchTimeout: o.WatchTimeout})
+	members, err := roster.Setup(mgr, roster.Options{
+		InstallationID: ids.installation, HostID: ids.cluster, Namespace: o.Namespace, Workers: o.MemberWorkers, Recorder: recorder,
+	})
+	if err != nil {
+		return err
+	}
+	_, err = registry.Setup(mgr, registry.Options{
+		Namespace: o.Namespace, CacheSyncTimeout: o.CacheSyncTimeout, WatchTimeout: o.WatchTimeout, ProbeInterval: o.ProbeInterval,
+		StepDownAfter: o.StepDownAfter, AllowedExecPlugins: o.AllowExecPlugin, Recorder: recorder,
+	}, members)
+	return errors.Join(err,
+		mgr.Add(manager.RunnableFunc(host.Start)),
+		discover.Setup(mgr, discover.Options{
+			Namespace: o.Namespace, Tools: o.Discover, Namespaces: o.DiscoverNamespaces, UnregisterAfter: o.UnregisterAfter,
+			Host: host, Recorder: recorder,
+		}),
+		parents.Setup(mgr, members, parents.Options{
+			Namespace: o.Namespace, Reserved: o.DiscoverNamespaces, DefaultServiceAccount: o.DefaultServiceAccount,
+			InstallationID: ids.installation, ResyncPeriod: o.ResyncPeriod, Host: host, Recorder: recorder,
+		}),
+	)
+}
