@@ -1,9 +1,9 @@
 // Command hanse runs the controller, and the commands that install it and look at a fleet.
+// Under the name kubectl-hanse it is a kubectl plugin.
 package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,8 +17,5 @@ var version string
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := cli.New(version).ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
-	}
+	os.Exit(cli.Run(ctx, version, os.Args))
 }

@@ -1,9 +1,25 @@
 // Package cli holds the commands of hanse, one to a file: their flags, their output and their wiring.
+//
+// Results go to the standard output; notes, progress and errors go to the standard error.
 package cli
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/cluster"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
 )
 
 // New returns the root command.
@@ -13,9 +29,77 @@ func New(version string) *cobra.Command {
 		Short:         "Keep objects right in a fleet of Kubernetes clusters",
 		SilenceUsage:  true,
 		SilenceErrors: true,
+		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
+			if cmd.Name() != "controller" { // libraries log what the commands report in their own words
+				klog.SetLogger(logr.Discard())
+				ctrllog.SetLogger(logr.Discard())
+			}
+		},
 	}
-	host := genericclioptions.NewConfigFlags(true)
-	host.AddFlags(root.PersistentFlags())
-	root.AddCommand(controllerCommand(host, version), installCommand(host), versionCommand(version))
+	g := &globals{flags: genericclioptions.NewConfigFlags(true), version: version}
+	g.flags.AddFlags(root.PersistentFlags())
+	root.PersistentFlags().Lookup("request-timeout").Usage = "How long one request to a cluster may take; 0 is " + cluster.DefaultTimeout.String()
+	root.PersistentFlags().StringVar(&g.hanseNamespace, "hanse-namespace", v1alpha1.DefaultNamespace, "The controller's namespace on the host")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		controllerCommand(g.flags, version),
+		installCommand(g.flags),
+		versionCommand(version),
+	)
 	return root
+}
+
+// exitStatus ends the process with that status, and prints nothing.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+// oneIsAnAnswer annotates a command whose exit status 1 is a finding, so that its errors end with 2.
+const oneIsAnAnswer = "one-is-an-answer"
+
+// Run runs a command line, whose first word is the program, and returns the exit status.
+func Run(ctx context.Context, version string, args []string) int {
+	root := New(version)
+	root.SetArgs(args[1:])
+	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl hanse"}
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	var status exitStatus
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &status):
+		return int(status)
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		fmt.Fprintln(os.Stderr, "interrupted")
+		return 130
+	}
+	prefix := output.Paint(os.Stderr, output.Bad, "error:") + " "
+	for line := range strings.SplitSeq(strings.TrimSpace(cluster.Explain(err).Error()), "\n") {
+		fmt.Fprintln(os.Stderr, prefix+output.Plain(line))
+		prefix = ""
+	}
+	if cmd != nil && cmd.Annotations[oneIsAnAnswer] != "" {
+		return 2
+	}
+	return 1
+}
+
+// arguments accepts between least and most arguments, and otherwise shows how the command is used.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("got %s; the usage is: %s", output.Count(len(args), "argument"), cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// formatFlag adds -o.
+func formatFlag(cmd *cobra.Command, format *output.Format) {
+	cmd.Flags().VarP(format, "output", "o", "Print the result for a program")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"hanse.dev/hanse/cmd/hanse/internal/cluster"
+)
+
+// globals are what every command is given.
+type globals struct {
+	flags          *genericclioptions.ConfigFlags
+	hanseNamespace string
+	version        string
+}
+
+// host is the cluster that kubectl's flags choose.
+type host struct {
+	*cluster.Cluster
+	// namespace is that of -n, else of the context.
+	namespace string
+	// hanseNamespace is the controller's.
+	hanseNamespace string
+}
+
+// connect returns the host once it has answered.
+func (g *globals) connect(ctx context.Context) (*host, error) {
+	loader := g.flags.ToRawKubeConfigLoader()
+	config, err := loader.ClientConfig()
+	if err == nil && config.Host == clientcmd.ClusterDefaults.Server && *g.flags.APIServer == "" {
+		// With no context, client-go makes up a server on localhost.
+		if raw, _ := loader.RawConfig(); raw.CurrentContext == "" && *g.flags.Context == "" && *g.flags.ClusterName == "" {
+			err = clientcmd.ErrEmptyConfig
+		}
+	}
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no kubeconfig names the host; set KUBECONFIG, or pass --kubeconfig and --context")
+	} else if err != nil {
+		return nil, fmt.Errorf("the kubeconfig of the host cannot be used: %w; check --kubeconfig and --context", err)
+	}
+	h := &host{hanseNamespace: g.hanseNamespace}
+	if h.namespace, _, err = loader.Namespace(); err != nil {
+		return nil, err
+	}
+	config.UserAgent = "hanse-cli/" + versionOf(g.version)
+	h.Cluster, err = cluster.Connect(ctx, "the host", config)
+	return h, err
+}
+
+// errTimeout is what poll returns when its time is up.
+var errTimeout = errors.New("timed out")
+
+// poll calls done until it says yes or fails. A timeout of 0 is none.
+func poll(ctx context.Context, timeout time.Duration, done func() (bool, error)) error {
+	deadline := time.Now().Add(timeout)
+	pauses := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.5, Steps: 100, Cap: time.Second}
+	return pauses.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		ok, err := done()
+		if !ok && err == nil && timeout > 0 && time.Now().After(deadline) {
+			err = errTimeout
+		}
+		return ok, err
+	})
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+)
+
+// parent finds the parent that a user means by "shop", "fr/shop" or "cfr/shop".
+func (h *host) parent(ctx context.Context, ref string) (v1alpha1.Parent, error) {
+	candidates, name, err := parseParent(ref)
+	if err != nil {
+		return nil, err
+	}
+	var found []v1alpha1.Parent
+	var forbidden error
+	for _, p := range candidates {
+		key := client.ObjectKey{Name: name}
+		if _, namespaced := p.(*v1alpha1.FederatedResource); namespaced {
+			key.Namespace = h.namespace
+		}
+		switch err := h.Get(ctx, key, p); {
+		case err == nil:
+			found = append(found, p)
+		case apierrors.IsForbidden(err) && (key.Namespace != "" || len(candidates) == 1):
+			forbidden = err
+		case apierrors.IsForbidden(err), apierrors.IsNotFound(err): // a tenant cannot read the cluster-scoped kind
+		default:
+			return nil, err
+		}
+	}
+	switch {
+	case len(found) == 1:
+		return found[0], nil
+	case len(found) > 1:
+		return nil, fmt.Errorf("%[1]s is both a FederatedResource in the namespace %[2]s and a ClusterFederatedResource; say fr/%[1]s or cfr/%[1]s",
+			name, h.namespace)
+	case forbidden != nil:
+		return nil, forbidden
+	}
+	return nil, h.noParent(ctx, ref, name)
+}
+
+// parseParent returns an empty parent of each kind that the reference can mean.
+func parseParent(ref string) (candidates []v1alpha1.Parent, name string, err error) {
+	kind, name, qualified := strings.Cut(ref, "/")
+	if !qualified {
+		kind, name = "", ref
+	}
+	if name == "" || strings.Contains(name, "/") {
+		return nil, "", fmt.Errorf("%q is not the name of a parent; say NAME, fr/NAME or cfr/NAME", ref)
+	}
+	switch strings.TrimSuffix(strings.ToLower(kind), "."+v1alpha1.GroupVersion.Group) {
+	case "":
+		return []v1alpha1.Parent{&v1alpha1.FederatedResource{}, &v1alpha1.ClusterFederatedResource{}}, name, nil
+	case "fr", "federatedresource", "federatedresources":
+		return []v1alpha1.Parent{&v1alpha1.FederatedResource{}}, name, nil
+	case "cfr", "clusterfederatedresource", "clusterfederatedresources":
+		return []v1alpha1.Parent{&v1alpha1.ClusterFederatedResource{}}, name, nil
+	}
+	return nil, "", fmt.Errorf("%s is not a kind of parent; say NAME, fr/NAME or cfr/NAME, and give the namespace with -n", kind)
+}
+
+func (h *host) noParent(ctx context.Context, ref, name string) error {
+	next := "hanse status -A lists the parents"
+	namesakes := &metav1.PartialObjectMetadataList{}
+	namesakes.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(v1alpha1.KindFederatedResource + "List"))
+	if h.List(ctx, namesakes, client.MatchingFields{"metadata.name": name}) == nil && len(namesakes.Items) > 0 {
+		var flags []string
+		for _, p := range namesakes.Items {
+			flags = append(flags, "-n "+p.Namespace)
+		}
+		next = fmt.Sprintf("try fr/%s with %s", name, output.Some(flags))
+	}
+	return fmt.Errorf("there is no parent %s, seen from the namespace %s; %s", ref, h.namespace, next)
+}
+
+// parents lists the FederatedResources of a namespace, or of all, and then the ClusterFederatedResources if the user may see them.
+func (h *host) parents(ctx context.Context, namespace string) ([]v1alpha1.Parent, error) {
+	namespaced, global := &v1alpha1.FederatedResourceList{}, &v1alpha1.ClusterFederatedResourceList{}
+	if err := h.List(ctx, namespaced, client.InNamespace(namespace)); err != nil {
+		return nil, err
+	}
+	if err := h.List(ctx, global); err != nil && (namespace == "" || !apierrors.IsForbidden(err)) {
+		return nil, err
+	}
+	var all []v1alpha1.Parent
+	for i := range namespaced.Items {
+		all = append(all, &namespaced.Items[i])
+	}
+	for i := range global.Items {
+		all = append(all, &global.Items[i])
+	}
+	return all, nil
+}
+
+// members lists the members by name.
+func (h *host) members(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
+	list := &v1alpha1.MemberClusterList{}
+	err := h.List(ctx, list)
+	slices.SortFunc(list.Items, func(a, b v1alpha1.MemberCluster) int { return cmp.Compare(a.Name, b.Name) })
+	return list.Items, err
+}
+
+// member finds a member by "eu-1" or "member/eu-1".
+func (h *host) member(ctx context.Context, ref string) (*v1alpha1.MemberCluster, error) {
+	m := &v1alpha1.MemberCluster{}
+	name := strings.TrimPrefix(ref, "member/")
+	if err := h.Get(ctx, client.ObjectKey{Name: name}, m); apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("there is no member %s; hanse status lists the members", name)
+	} else if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// refOf returns "fr/shop" or "cfr/shop".
+func refOf(p v1alpha1.Parent) string {
+	if _, namespaced := p.(*v1alpha1.FederatedResource); namespaced {
+		return "fr/" + p.GetName()
+	}
+	return "cfr/" + p.GetName()
+}
