@@ -86,11 +86,13 @@ func (r *round) fromResult(result *propagate.Result, m *merged) v1alpha1.MemberS
 	if result.PruneWaiting {
 		m.offer(v1alpha1.Approval{Token: r.token(waitPrune), Message: "prune the old children although the new ones are not healthy"})
 	}
-	if result.Reason == v1alpha1.ReasonRemovalHeld {
+	// No approval ends a hold that a missing source causes.
+	heldBySource := result.Reason == v1alpha1.ReasonRemovalHeld && r.resolution.HoldPruning
+	if result.Reason == v1alpha1.ReasonRemovalHeld && !heldBySource {
 		s.Message += "; undo the change, or run hanse approve on the parent"
 		m.offer(v1alpha1.Approval{Token: r.token(waitEmpty), Message: "prune the parent's last children"})
 	}
-	if s.State == v1alpha1.StateReady && len(r.resolution.Missing) > 0 {
+	if heldBySource || s.State == v1alpha1.StateReady && len(r.resolution.Missing) > 0 {
 		s = v1alpha1.MemberStatus{State: v1alpha1.StatePending, Reason: r.resolution.Reason, Message: r.resolution.Message}
 	}
 	return s

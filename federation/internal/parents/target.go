@@ -52,7 +52,7 @@ func (r *round) aimPlaced(row *row, target *propagate.Target) {
 	if perNode {
 		target.NodeDelay = leaving.Delay(r.spec.Placement.Eligibility)
 	}
-	if len(target.Children)+len(target.Keep) == 0 && !perNode && !r.approved(waitEmpty) {
+	if r.resolution.HoldPruning || len(target.Children)+len(target.Keep) == 0 && !perNode && !r.approved(waitEmpty) {
 		target.Pruning = propagate.PruneNever
 	} else if r.approved(waitPrune) {
 		target.Pruning = propagate.PruneNow

@@ -233,8 +233,11 @@ func (e *evaluation) resolution() Resolution {
 	}
 	if len(named) > 0 {
 		r.Reason = v1alpha1.ReasonSourceNotFound
-		r.Message = "not found on the host: " + strings.Join(named, ", ") +
-			"; copies in members stay as they are until the object is created or no longer named"
+		effect := "copies in members stay as they are"
+		if r.HoldPruning {
+			effect += ", and nothing is pruned,"
+		}
+		r.Message = fmt.Sprintf("not found on the host: %s; %s until the object is created or no longer named", strings.Join(named, ", "), effect)
 	}
 	return r
 }
