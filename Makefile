@@ -8,7 +8,7 @@ ARGS ?=
 export HANSE_E2E_HOSTS ?= 5
 
 .DEFAULT_GOAL := help
-.PHONY: help build generate lint tools test test-scale
+.PHONY: help build generate lint tools test test-scale demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -32,3 +32,9 @@ test: tools ## Run unit and end-to-end tests with the race detector
 
 test-scale: tools ## Run the tests with thousands of objects
 	go test -tags scale -timeout 60m -run Scale ./e2e $(ARGS)
+
+demo: tools ## Start a host and three members, and federate an application
+	@go run ./e2e/demo $(ARGS)
+
+bench: tools ## Measure Hanse beside a direct client; ARGS=-help lists the options
+	@go run ./e2e/bench $(ARGS)

@@ -1,0 +1,227 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"hanse.dev/hanse/e2e/internal/proxy"
+)
+
+// fanOutCost is what it took to bring new parents to every member, counted until the writes stopped.
+type fanOutCost struct {
+	parents, cpu, hostWrites float64
+	took                     time.Duration
+	after                    usage
+}
+
+func (r *rig) fanOut(ctx context.Context, n int) (cost fanOutCost, err error) {
+	before, err := measure(ctx, r.controller.PID())
+	if err != nil {
+		return cost, err
+	}
+	if cost.took, err = r.spread(ctx, n, r.observers, r.create); err != nil {
+		return cost, err
+	}
+	if err := r.converge(ctx); err != nil {
+		return cost, err
+	}
+	cost.after, err = measure(ctx, r.controller.PID())
+	cost.parents, cost.cpu, cost.hostWrites = float64(n), cost.after.cpu-before.cpu, r.hostWrites()
+	return cost, err
+}
+
+func (t *trial) fanOut(ctx context.Context, r *rig) error {
+	cost, err := r.fanOut(ctx, t.count(1000))
+	if err != nil {
+		return err
+	}
+	t.standard = cost
+	// An apply that creates is answered with 201 too.
+	created := writes([]*cluster{r.host}, proxy.Not(proxy.Resource("events")), func(r proxy.Request) bool { return r.Status == 201 })
+	t.add("time", cost.took.Seconds(), "s").against("direct", t.direct.fanOut.Seconds()).atMost(1.75)
+	t.add("host writes for a parent", cost.hostWrites/cost.parents, "").atMost(2.2)
+	t.add("member writes for a child", float64(len(writes(r.members)))/cost.parents/float64(len(r.members)), "").atMost(1)
+	t.add("host objects for a parent", 1+float64(len(created))/cost.parents, "").atMost(1)
+	t.add("controller CPU", cost.cpu, "s").against("direct, servers", t.direct.serverCPU).atMost(0.3)
+	t.add("resident memory", cost.after.resident, "MiB").atMost(90)
+	if cost.after.anonymous > 0 {
+		t.add("anonymous memory", cost.after.anonymous, "MiB").atMost(45)
+	}
+	return nil
+}
+
+func (t *trial) latency(ctx context.Context, r *rig) error {
+	times, err := r.timeEdits(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.converge(ctx); err != nil {
+		return err
+	}
+	t.add("median", median(times), "ms").against("direct", t.direct.latency).atMost(1.3)
+	t.add("worst", slices.Max(times), "ms")
+	t.add("host writes for an edit", r.hostWrites()/float64(len(times)), "").atMost(1.1)
+	return nil
+}
+
+// drift counts from the moment that the stranger's edit is sent, as latency does for the user's.
+func (t *trial) drift(ctx context.Context, r *rig) error {
+	times := make([]float64, t.count(10))
+	for i := range times {
+		name, start := nameOf(i), time.Now()
+		_, err := r.members[0].client.CoreV1().ConfigMaps(namespace).
+			Patch(ctx, name, types.MergePatchType, []byte(`{"data":{"revision":"drifted"}}`), metav1.PatchOptions{})
+		if err != nil {
+			return err
+		}
+		took, err := delay(ctx, r.observers[:1], name, 1, start)
+		if err != nil {
+			return err
+		}
+		times[i] = milliseconds(took)
+	}
+	t.add("median repair", median(times), "ms").against("direct latency", t.direct.latency).atMost(1)
+	return r.converge(ctx)
+}
+
+func (t *trial) idle(ctx context.Context, r *rig) error {
+	cores, err := r.restingCores(ctx, t.duration(time.Minute))
+	if err != nil {
+		return err
+	}
+	t.add("writes but the lease", float64(len(writes(r.clusters()))), "").atMost(0)
+	t.add("controller CPU", cores, "cores")
+	return nil
+}
+
+func (r *rig) restingCores(ctx context.Context, period time.Duration) (float64, error) {
+	before, err := measure(ctx, r.controller.PID())
+	if err := errors.Join(err, sleep(ctx, period)); err != nil {
+		return 0, err
+	}
+	after, err := measure(ctx, r.controller.PID())
+	return (after.cpu - before.cpu) / period.Seconds(), err
+}
+
+// editWhileDown kills the controller, edits a parent, and returns the time from the next start until observers see the edit.
+// The parent is the last by name, which a controller that works through its list in order would reach last.
+func (r *rig) editWhileDown(ctx context.Context, observers []*observer, whileDown func()) (name string, took time.Duration, err error) {
+	r.killController()
+	whileDown()
+	name, revision := nameOf(r.count(1000)-1), r.nextRevision()
+	if err := r.edit(ctx, name, revision); err != nil {
+		return "", 0, err
+	}
+	start := time.Now()
+	if err := r.startController(); err != nil {
+		return "", 0, err
+	}
+	took, err = delay(ctx, observers, name, revision, start)
+	return name, took, err
+}
+
+func (t *trial) restart(ctx context.Context, r *rig) error {
+	name, took, err := r.editWhileDown(ctx, r.observers, func() {})
+	if err != nil {
+		return err
+	}
+	if err := r.converge(ctx); err != nil {
+		return err
+	}
+	t.restartTime = took
+	// The edit's own are one write to each cluster.
+	own := 0
+	for _, c := range r.clusters() {
+		own += min(1, len(writes([]*cluster{c}, proxy.Name(name))))
+	}
+	t.add("time to the edit", took.Seconds(), "s").against("direct fan-out", t.direct.fanOut.Seconds()).atMost(0.2)
+	t.add("writes beyond the edit's own", float64(len(writes(r.clusters()))-own), "").atMost(0)
+	return nil
+}
+
+func (t *trial) noise(ctx context.Context, r *rig) error {
+	m, data := r.members[0], map[string]string{"payload": strings.Repeat("x", 4096)}
+	if err := inParallel(ctx, t.count(10000), func(ctx context.Context, i int) error {
+		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: nameOf(i)}, Data: data}
+		_, err := m.client.CoreV1().ConfigMaps(noiseNamespace).Create(ctx, object, metav1.CreateOptions{})
+		return err
+	}); err != nil {
+		return err
+	}
+	if err := r.converge(ctx); err != nil {
+		return err
+	}
+	t.add("received from that member", float64(m.front.Traffic().Bytes())/1024, "KiB")
+	// Bookmarks come on the same watch, and together they are smaller than one of the unrelated objects.
+	t.add("of that, about ConfigMaps", float64(m.front.Traffic(proxy.Resource("configmaps")).Bytes())/1024, "KiB").atMost(4)
+	return nil
+}
+
+// worstOfSteadyEdits edits another parent every half second, without waiting for the last, and the first one a second time.
+func (t *trial) worstOfSteadyEdits(ctx context.Context, r *rig, observers []*observer) (float64, error) {
+	const pace = 500 * time.Millisecond
+	times := make([]float64, t.duration(30*time.Second)/pace+1)
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range times {
+		name, revision := nameOf(i%t.count(1000)), r.nextRevision()
+		if i == len(times)/2 {
+			name = nameOf(0)
+		}
+		group.Go(func() (err error) {
+			times[i], err = r.timeEdit(ctx, observers, name, revision)
+			return err
+		})
+		if sleep(ctx, pace) != nil {
+			break
+		}
+	}
+	err := group.Wait()
+	return slices.Max(times), err
+}
+
+func (t *trial) sickMember(ctx context.Context, r *rig) error {
+	healthy := r.observers[1:]
+	well, err := t.worstOfSteadyEdits(ctx, r, healthy)
+	if err != nil {
+		return err
+	}
+	fault := r.members[0].front.Hang()
+	sick, err := t.worstOfSteadyEdits(ctx, r, healthy)
+	if err != nil {
+		return err
+	}
+	t.add("worst delay to the others", sick, "ms").against("all healthy", well).atMost(2)
+	return r.catchUp(ctx, fault)
+}
+
+func (t *trial) sickStart(ctx context.Context, r *rig) error {
+	var fault *proxy.Fault
+	_, took, err := r.editWhileDown(ctx, r.observers[1:], func() { fault = r.members[0].front.Hang() })
+	if err != nil {
+		return err
+	}
+	t.add("time to the edit", took.Seconds(), "s").against("healthy restart", t.restartTime.Seconds()).atMost(1.2)
+	return r.catchUp(ctx, fault)
+}
+
+// catchUp ends a member's hang, once it is certain that the controller has met it.
+func (r *rig) catchUp(ctx context.Context, fault *proxy.Fault) error {
+	if err := r.controller.Await(ctx, func(context.Context) error {
+		if fault.Hits() == 0 {
+			return errors.New("no request met the hung member, so the figure shows nothing")
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	fault.Lift()
+	return r.converge(ctx)
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// scenario is one measurement of a rig that has Hanse installed.
+type scenario struct {
+	name string
+	run  func(*trial, context.Context, *rig) error
+}
+
+// core scenarios follow each other on one rig, and work on the parents of the first.
+var core = []scenario{
+	{"fan-out", (*trial).fanOut},
+	{"latency", (*trial).latency},
+	{"drift", (*trial).drift},
+	{"idle", (*trial).idle},
+	{"restart", (*trial).restart},
+	{"noise", (*trial).noise},
+	{"sick-member", (*trial).sickMember},
+	{"sick-start", (*trial).sickStart},
+}
+
+// growth scenarios have a rig each.
+var growth = []scenario{
+	{"many-parents", (*trial).manyParents},
+	{"many-children", (*trial).manyChildren},
+	{"many-members", (*trial).manyMembers},
+	{"simulated", (*trial).simulated},
+}
+
+const standardMembers = 3
+
+func names(scenarios []scenario) (all []string) {
+	for _, s := range scenarios {
+		all = append(all, s.name)
+	}
+	return all
+}
+
+// trial is one run of the chosen scenarios, and holds what later ones are compared with.
+type trial struct {
+	*bench
+	report   *report
+	number   int
+	scenario string
+
+	direct struct {
+		fanOut             time.Duration
+		serverCPU, latency float64
+	}
+	standard    fanOutCost
+	restartTime time.Duration
+}
+
+func (t *trial) run(ctx context.Context) error {
+	if t.wants("fan-out", "latency", "drift", "restart") {
+		if err := t.withRig(ctx, standardMembers, t.directClient); err != nil {
+			return fmt.Errorf("the direct client: %w", err)
+		}
+	}
+	if t.wants(append(names(core), "many-parents")...) {
+		if err := t.withRig(ctx, standardMembers, t.runCore); err != nil {
+			return err
+		}
+	}
+	for _, s := range growth {
+		if !t.wants(s.name) {
+			continue
+		}
+		members, special := map[string]int{"many-members": max(standardMembers+1, t.count(10)), "simulated": 0}[s.name]
+		if !special {
+			members = standardMembers
+		}
+		if err := t.withRig(ctx, members, func(ctx context.Context, r *rig) error {
+			if err := r.install(ctx); err != nil {
+				return err
+			}
+			return t.play(ctx, r, s)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *trial) directClient(ctx context.Context, r *rig) error {
+	t.progress("  direct client")
+	// Hanse's side begins at rest too.
+	if err := sleep(ctx, stillness); err != nil {
+		return err
+	}
+	before, err := r.serverUsage(ctx)
+	if err != nil {
+		return err
+	}
+	if t.direct.fanOut, err = r.spread(ctx, t.count(1000), r.observers, r.create); err != nil {
+		return err
+	}
+	after, err := r.serverUsage(ctx)
+	if err := errors.Join(err, sleep(ctx, stillness)); err != nil {
+		return err
+	}
+	times, err := r.timeEdits(ctx)
+	if err != nil {
+		return err
+	}
+	t.direct.serverCPU, t.direct.latency = after.cpu-before.cpu, median(times)
+	t.progress("    fan-out %s s, servers' CPU %s s, latency %s ms",
+		number(t.direct.fanOut.Seconds()), number(t.direct.serverCPU), number(t.direct.latency))
+	return nil
+}
+
+func (t *trial) runCore(ctx context.Context, r *rig) error {
+	if err := r.install(ctx); err != nil {
+		return err
+	}
+	for _, s := range core {
+		needed := s.name == "fan-out" || (s.name == "restart" && t.wants("sick-start"))
+		if needed || t.wants(s.name) {
+			if err := t.play(ctx, r, s); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// play runs a scenario from rest. Each leaves the rig at rest.
+func (t *trial) play(ctx context.Context, r *rig, s scenario) error {
+	t.progress("  %s", s.name)
+	t.scenario = s.name
+	r.resetRequests()
+	stopProfiles := t.startProfiles(ctx, r)
+	err := s.run(t, ctx, r)
+	if err = errors.Join(err, stopProfiles()); err != nil {
+		return fmt.Errorf("%s: %w", s.name, err)
+	}
+	return nil
+}
+
+// add records a figure of the current scenario, unless that runs only for another's sake.
+func (t *trial) add(name string, value float64, unit string) *figure {
+	if !t.wants(t.scenario) {
+		return new(report).add(t.scenario, name, value, unit)
+	}
+	t.progress("    %s: %s %s", name, number(value), unit)
+	return t.report.add(t.scenario, name, value, unit)
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"strconv"
+
+	"github.com/prometheus/procfs"
+)
+
+const mebibyte = 1 << 20
+
+// usage is what processes have used: CPU in seconds since their start, and memory in MiB.
+type usage struct {
+	cpu, resident float64
+	// These two are known on Linux only.
+	anonymous, peak float64
+}
+
+func measure(ctx context.Context, pids ...int) (sum usage, err error) {
+	for _, pid := range pids {
+		if runtime.GOOS == "linux" {
+			err = sum.addFromProc(pid)
+		} else {
+			err = sum.addFromPS(ctx, pid)
+		}
+		if err != nil {
+			return usage{}, fmt.Errorf("measuring process %d: %w", pid, err)
+		}
+	}
+	return sum, nil
+}
+
+func (u *usage) addFromProc(pid int) error {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return err
+	}
+	stat, err := proc.Stat()
+	if err != nil {
+		return err
+	}
+	status, err := proc.NewStatus()
+	u.cpu += stat.CPUTime()
+	u.resident += float64(status.VmRSS) / mebibyte
+	u.anonymous += float64(status.RssAnon) / mebibyte
+	u.peak += float64(status.VmHWM) / mebibyte
+	return err
+}
+
+func (u *usage) addFromPS(ctx context.Context, pid int) error {
+	output, err := exec.CommandContext(ctx, "ps", "-o", "time=", "-o", "rss=", "-p", strconv.Itoa(pid)).Output()
+	if err != nil {
+		return err
+	}
+	var minutes, seconds, kibibytes float64
+	_, err = fmt.Sscanf(string(output), "%f:%f %f", &minutes, &seconds, &kibibytes)
+	u.cpu += 60*minutes + seconds
+	u.resident += kibibytes / 1024
+	return err
+}
