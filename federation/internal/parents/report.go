@@ -10,17 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/pacing"
 )
 
-// A write to the host costs about as much as one to each member, so results are gathered into few writes.
-const (
-	// gatherFor is how long a status waits for members that have not answered.
-	gatherFor = 900 * time.Millisecond
-	// yieldFor is how long it waits while a member is working through changes, which go first.
-	yieldFor = 10 * time.Second
-	// spacing is the least time between two writes of one parent's status.
-	spacing = 400 * time.Millisecond
-)
+const gatherFor, yieldFor, spacing = pacing.GatherFor, pacing.YieldFor, pacing.Spacing
 
 // report writes the status if it has changed, and the time has come.
 func (r *round) report(ctx context.Context) error {

@@ -3,11 +3,9 @@ package parents
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/leaving"
@@ -106,26 +104,7 @@ func (r *round) approved(sort string) bool {
 	return annotations[v1alpha1.AnnotationApprove] != "" && token.Approved(annotations, r.token(sort))
 }
 
-// readNamespace finds the Pod Security labels that the parent's namespace gets in a member that lacks it.
-func (r *round) readNamespace(ctx context.Context) error {
-	if r.ref.Namespace == "" {
-		return nil
-	}
-	labels, known := r.roster.Index.Namespace(r.ref.Namespace)
-	if !known { // it is as new as the parent
-		namespace := roster.Namespace()
-		if err := r.live.Get(ctx, client.ObjectKey{Name: r.ref.Namespace}, namespace); err != nil {
-			return err
-		}
-		labels = namespace.Labels
-	}
-	for key, value := range labels {
-		if strings.HasPrefix(key, "pod-security.kubernetes.io/") {
-			if r.namespaceLabels == nil {
-				r.namespaceLabels = map[string]string{}
-			}
-			r.namespaceLabels[key] = value
-		}
-	}
-	return nil
+func (r *round) readNamespace(ctx context.Context) (err error) {
+	r.namespaceLabels, err = r.roster.NamespaceLabels(ctx, r.ref.Namespace)
+	return err
 }

@@ -5,17 +5,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/leaving"
+	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/propagate"
-)
-
-const (
-	// maxMessages keeps the status of a parent on thousands of troubled members small enough to store.
-	maxMessages      = 20
-	maxMessageLength = 1024
 )
 
 // merged is a status in the making.
@@ -166,7 +160,7 @@ func (m *merged) elide() {
 	troubled := 0
 	for i := range m.Members {
 		if s := &m.Members[i]; s.State != v1alpha1.StateReady {
-			if troubled++; troubled > maxMessages {
+			if troubled++; troubled > pacing.MaxMessages {
 				s.Message = ""
 				m.elided++
 			}
@@ -174,17 +168,7 @@ func (m *merged) elide() {
 	}
 }
 
-func shorten(message string) string {
-	message = strings.ToValidUTF8(message, "?")
-	if len(message) <= maxMessageLength {
-		return message
-	}
-	end := maxMessageLength - len("...")
-	for !utf8.RuneStart(message[end]) {
-		end--
-	}
-	return message[:end] + "..."
-}
+func shorten(message string) string { return pacing.Shorten(message) }
 
 // describe words the first of some rows, and counts the rest.
 func (m *merged) describe(rows []v1alpha1.MemberStatus) string {

@@ -3,6 +3,7 @@ package roster
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,31 @@ func Namespace() *metav1.PartialObjectMetadata {
 	namespace := &metav1.PartialObjectMetadata{}
 	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
 	return namespace
+}
+
+// NamespaceLabels returns the Pod Security labels that a parent's namespace gets in a member that lacks it.
+func (r *Roster) NamespaceLabels(ctx context.Context, name string) (map[string]string, error) {
+	if name == "" {
+		return nil, nil
+	}
+	labels, known := r.Index.Namespace(name)
+	if !known { // it is as new as the parent
+		namespace := Namespace()
+		if err := r.manager.GetAPIReader().Get(ctx, client.ObjectKey{Name: name}, namespace); err != nil {
+			return nil, err
+		}
+		labels = namespace.Labels
+	}
+	var security map[string]string
+	for key, value := range labels {
+		if strings.HasPrefix(key, "pod-security.kubernetes.io/") {
+			if security == nil {
+				security = map[string]string{}
+			}
+			security[key] = value
+		}
+	}
+	return security, nil
 }
 
 // follow feeds the host's namespaces and members into the index, and opens the roster once it has them all.

@@ -84,6 +84,9 @@ func (r *Roster) gone(parent propagate.Ref) bool {
 
 // stray has a child taken up by its parent or, if there is none, reports it. It is never collected.
 func (r *Roster) stray(m *Member, c *v1alpha1.MemberCluster, parent, child propagate.Ref) {
+	if parent.Group != v1alpha1.GroupVersion.Group && r.postpone(func() { r.stray(m, c, parent, child) }) {
+		return
+	}
 	if owner := r.owner(parent); owner != nil && !owner.Gone(parent) {
 		owner.Stray(parent)
 		return

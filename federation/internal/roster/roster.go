@@ -62,6 +62,9 @@ type Roster struct {
 	mu      sync.RWMutex
 	members map[string]*Member
 	owners  map[schema.GroupKind]Owner
+	// loading counts those that may yet bring owners, and deferred are the strays that wait for them.
+	loading  int
+	deferred []func()
 }
 
 // The causes of hanse_enqueues_total, beside those of package index.
@@ -114,6 +117,34 @@ func (r *Roster) Own(kind schema.GroupKind, owner Owner) {
 	}
 }
 
+// Loading says that owners from before the start are still to come. Until done is called the roster is cold, and no
+// child is taken for parentless.
+func (r *Roster) Loading() (done func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.loading++
+	return sync.OnceFunc(func() {
+		r.mu.Lock()
+		r.loading--
+		deferred := r.deferred
+		r.deferred = nil
+		r.mu.Unlock()
+		for _, again := range deferred {
+			again()
+		}
+	})
+}
+
+// postpone has again called when loading is done, unless it is done already.
+func (r *Roster) postpone(again func()) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.loading > 0 {
+		r.deferred = append(r.deferred, again)
+	}
+	return r.loading > 0
+}
+
 func (r *Roster) owner(parent propagate.Ref) Owner {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -141,9 +172,9 @@ func (r *Roster) Wait(ctx context.Context) error {
 // Warm reports whether every parent that existed at the start has been placed once.
 func (r *Roster) Warm() bool {
 	r.mu.RLock()
-	owners := slices.Collect(maps.Values(r.owners))
+	owners, loading := slices.Collect(maps.Values(r.owners)), r.loading > 0
 	r.mu.RUnlock()
-	return !slices.ContainsFunc(owners, func(o Owner) bool { return !o.Warm() })
+	return !loading && !slices.ContainsFunc(owners, func(o Owner) bool { return !o.Warm() })
 }
 
 // Member returns a registered member, or nil.

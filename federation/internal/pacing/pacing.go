@@ -1,0 +1,36 @@
+// Package pacing limits how often, and how much, the controllers of parents write to the host.
+//
+// A write to the host costs about as much as one to each member, so results are gathered into few writes.
+package pacing
+
+import (
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+const (
+	// GatherFor is how long a status waits for members that have not answered.
+	GatherFor = 900 * time.Millisecond
+	// YieldFor is how long it waits while a member is working through changes, which go first.
+	YieldFor = 10 * time.Second
+	// Spacing is the least time between two writes of one parent's status.
+	Spacing = 400 * time.Millisecond
+
+	// MaxMessages keeps the status of a parent on thousands of troubled members small enough to store.
+	MaxMessages      = 20
+	maxMessageLength = 1024
+)
+
+// Shorten makes a message fit a row, a condition or an event.
+func Shorten(message string) string {
+	message = strings.ToValidUTF8(message, "?")
+	if len(message) <= maxMessageLength {
+		return message
+	}
+	end := maxMessageLength - len("...")
+	for !utf8.RuneStart(message[end]) {
+		end--
+	}
+	return message[:end] + "..."
+}
