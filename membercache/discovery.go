@@ -72,6 +72,33 @@ func (c *Connection) Resolve(ctx context.Context, kind schema.GroupVersionKind) 
 	}
 }
 
+// KindOf says which kind a resource of the member holds. It remembers and fails as [Connection.Resolve] does.
+func (c *Connection) KindOf(ctx context.Context, resource schema.GroupVersionResource) (schema.GroupVersionKind, error) {
+	if kind, known := c.discovery.kindOf(resource); known {
+		return kind, nil
+	}
+	// No kind has the empty name, so this asks the member unless it has just answered.
+	if _, err := c.Resolve(ctx, resource.GroupVersion().WithKind("")); !errors.Is(err, ErrNotServed) && err != nil {
+		return schema.GroupVersionKind{}, err
+	}
+	if kind, known := c.discovery.kindOf(resource); known {
+		return kind, nil
+	}
+	return schema.GroupVersionKind{}, fmt.Errorf("%s in %s is %w", resource.Resource, resource.GroupVersion(), ErrNotServed)
+}
+
+func (d *discovery) kindOf(resource schema.GroupVersionResource) (_ schema.GroupVersionKind, known bool) {
+	group := d.group(resource.GroupVersion())
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for kind, served := range group.kinds {
+		if served.Resource == resource.Resource {
+			return resource.GroupVersion().WithKind(kind), true
+		}
+	}
+	return schema.GroupVersionKind{}, false
+}
+
 func (d *discovery) group(gv schema.GroupVersion) *groupVersion {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -7,8 +7,8 @@
 // Invariants:
 //
 //   - No lock, wait or back-off spans two members, and no deadline or back-off spans two kinds.
-//   - Only [Member.Start], [Connection.Resolve] and requests made through [Connection.REST] wait for the network. Every other method
-//     answers from memory and never calls back, so it is safe under the caller's own locks.
+//   - Only [Member.Start], [Connection.Resolve], [Connection.KindOf] and requests made through [Connection.REST] wait for the network.
+//     Every other method answers from memory and never calls back, so it is safe under the caller's own locks.
 //   - A cache is [Synced] only if it has a consistent list and a watch that follows it. In every other state its content is what was
 //     last seen, and the absence of an object means nothing.
 //   - A watch that reaches its timeout resumes where it ended. One that ends in any other way is followed by a new list, because the

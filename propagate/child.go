@@ -43,6 +43,8 @@ type ChildOptions struct {
 	Ignore []string
 	// Check replaces the built-in health rules.
 	Check HealthCheck
+	// Update says how a child that differs is brought in line. Default: in place. The rolling methods need an Observer of the kind.
+	Update *v1alpha1.UpdateStrategy
 }
 
 // HealthCheck judges a child as the member has it.

@@ -140,7 +140,9 @@ func (m *Member) onState(gvk schema.GroupVersionKind, state membercache.State, e
 		m.sweepSoon()
 	}
 	m.mu.Unlock()
-	m.wake(false, func(s *slot) bool { return owners[s] || s.anyKind || slices.Contains(s.holds, gvk.GroupKind()) })
+	m.wake(false, func(s *slot) bool {
+		return owners[s] || s.anyKind || slices.Contains(s.holds, gvk.GroupKind()) || slices.Contains(s.target.observed(), gvk)
+	})
 	m.reportStrays(strays)
 }
 

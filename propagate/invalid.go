@@ -33,6 +33,11 @@ func (w *work) overcome(ctx context.Context, o *unstructured.Unstructured, refus
 	if !w.mayRecreate(refusal) {
 		return refusal
 	}
+	return w.replace(ctx)
+}
+
+// replace deletes a child if its replacement is valid, and then returns errStale.
+func (w *work) replace(ctx context.Context) error {
 	// A member validates a new object before it looks whether the name is taken.
 	if err := w.client().create(ctx, w.marked(w.child.Object(), []string{w.slot.mark}), true); !apierrors.IsAlreadyExists(err) {
 		if err == nil {

@@ -15,7 +15,7 @@ import (
 var errStale = errors.New("it keeps changing in the member")
 
 // attempts bounds how often one pass starts over on a child that has changed under it.
-const attempts = 3
+const attempts = 4
 
 // keep brings one desired child to its desired state.
 func (w *work) keep(ctx context.Context) outcome {
@@ -82,7 +82,11 @@ func (w *work) converge(ctx context.Context) (outcome, error) {
 	if w.record.terminating {
 		return w.terminating(), nil
 	}
-	if member && w.record.hash == w.child.hash && w.record.installation != "" {
+	established := member && w.record.installation != ""
+	if established && w.child.method() == v1alpha1.UpdateOnDelete {
+		return w.health(ctx), nil
+	}
+	if established && w.record.hash == w.child.hash {
 		lost, err := w.lostFields(ctx)
 		if err != nil {
 			return outcome{}, err
@@ -99,8 +103,18 @@ func (w *work) converge(ctx context.Context) (outcome, error) {
 	if o, held := w.heldBack(w.ref, "updated"); held {
 		return o, nil
 	}
+	if established {
+		if o, err := w.byMethod(ctx); err != nil {
+			return outcome{}, err
+		} else if o != nil {
+			return *o, nil
+		}
+	}
 	if err := w.update(ctx, owners); err != nil {
 		return outcome{}, err
+	}
+	if w.turn.next == w.child {
+		w.after(0) // it is the next child's turn, and the echo of this write wakes nobody
 	}
 	if w.record.terminating {
 		return w.terminating(), nil

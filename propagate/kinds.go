@@ -122,6 +122,11 @@ func (m *Member) renewNeeds(s *slot) {
 			}
 		}
 	}
+	for _, gvk := range s.target.observed() {
+		if !m.stopped {
+			s.needs = append(s.needs, need{gvk, true})
+		}
+	}
 	for _, n := range s.needs {
 		m.count(n, +1)
 	}

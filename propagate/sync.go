@@ -36,6 +36,7 @@ type pass struct {
 	kinds        []schema.GroupKind
 	pruneWaiting bool
 	recheck      time.Duration
+	turn         turn
 }
 
 // view is a kind as a pass sees it.
@@ -97,7 +98,8 @@ func (p *pass) run(ctx context.Context) outcome {
 		return outcome{state: v1alpha1.StatePending}
 	}
 	p.isHost = p.member.options.HostID != "" && p.member.options.HostID == p.conn.ClusterID()
-	if p.target != p.slot.last.Target {
+	// An observer's targets follow its children, so a fight brings new ones by itself.
+	if p.target != p.slot.last.Target && p.target.Observer == nil {
 		p.slot.endFights()
 	}
 	wanted, problem := p.plan(ctx)
@@ -107,6 +109,7 @@ func (p *pass) run(ctx context.Context) outcome {
 	if p.target.Intent == Remove {
 		return worst(p.release(ctx, p.leftovers(wanted)))
 	}
+	p.turn = p.findTurn(wanted)
 	outcomes := make([]outcome, len(wanted), len(wanted)+1)
 	for i, c := range wanted {
 		outcomes[i] = c.keep(ctx)
@@ -173,6 +176,9 @@ func (m *Member) finish(p *pass, o outcome) {
 	s.last = result
 	if last.Target != result.Target || !reflect.DeepEqual(last, result) {
 		m.options.Report(result)
+	}
+	if p.target.Observer != nil {
+		p.target.Observer.Synced()
 	}
 }
 

@@ -73,6 +73,8 @@ type Target struct {
 	Policy
 	// NamespaceLabels go on the parent's namespace if it has to be created.
 	NamespaceLabels map[string]string
+	// Observer is optional.
+	Observer *Observer
 	// Memory is read from the first target of a parent only. After that the member knows better.
 	Memory Memory
 }

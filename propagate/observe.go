@@ -1,0 +1,94 @@
+package propagate
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"hanse.dev/hanse/membercache"
+)
+
+// Observer is for a parent whose desired children depend on those that it has.
+type Observer struct {
+	// Kinds are kept whole, whatever the target's intent.
+	Kinds []schema.GroupVersionKind
+	// Synced is called after each sync of the parent, and so after whatever changes the answer of Observe. It must not block.
+	Synced func()
+}
+
+// Observed is a child as the member has it.
+type Observed struct {
+	Ref Ref
+	// JSON is the object without managedFields. It must not be changed.
+	JSON []byte
+}
+
+// ObservedKind holds a parent's children of one kind, sorted.
+type ObservedKind struct {
+	Kind       schema.GroupVersionKind
+	Namespaced bool
+	Children   []Observed
+}
+
+// Observe returns a parent's children of the kinds that its target observes, with Hanse's own writes even where the
+// caches have yet to show them. If they are not all known, it returns a result that says why.
+func (m *Member) Observe(parent Ref, kinds []schema.GroupVersionKind) ([]ObservedKind, *Result) {
+	unknown := func(o outcome) ([]ObservedKind, *Result) {
+		return nil, &Result{Provisional: o.provisional, State: o.state, Reason: o.reason, Message: o.message}
+	}
+	if _, err := m.cache.Connection(); err != nil {
+		return unknown(disconnected(err))
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	observed := make([]ObservedKind, len(kinds))
+	for i, gvk := range kinds {
+		k, syncing := m.kinds[gvk], membercache.CacheStatus{Kind: gvk, State: membercache.Syncing}
+		if k == nil {
+			return unknown(cacheOutcome(syncing))
+		}
+		status := k.status()
+		if status.State != membercache.Synced {
+			return unknown(cacheOutcome(status))
+		}
+		children, whole := k.childrenOf(parent.mark())
+		if !whole {
+			return unknown(cacheOutcome(syncing))
+		}
+		observed[i] = ObservedKind{Kind: gvk, Namespaced: status.Resource.Namespaced, Children: children}
+	}
+	return observed, nil
+}
+
+func (k *kind) childrenOf(mark string) (children []Observed, whole bool) {
+	keys := map[types.NamespacedName]bool{}
+	for _, r := range k.cache.ByIndex(mark) {
+		keys[r.key] = true
+	}
+	for key, w := range k.ahead {
+		if slices.Contains(w.record.parents, mark) {
+			keys[key] = true
+		}
+	}
+	for key := range keys {
+		if r := k.current(key); r != nil && slices.Contains(r.parents, mark) {
+			if r.object == nil {
+				return nil, false
+			}
+			children = append(children, Observed{refOf(k.gvk, r), r.object})
+		}
+	}
+	slices.SortFunc(children, func(a, b Observed) int {
+		return cmp.Or(cmp.Compare(a.Ref.Namespace, b.Ref.Namespace), cmp.Compare(a.Ref.Name, b.Ref.Name))
+	})
+	return children, true
+}
+
+func (t *Target) observed() []schema.GroupVersionKind {
+	if t == nil || t.Observer == nil {
+		return nil
+	}
+	return t.Observer.Kinds
+}
