@@ -121,9 +121,12 @@ func (c *Controller) Reconcile(ctx context.Context, ref propagate.Ref) (reconcil
 		err = r.propagate(ctx)
 	}
 	if apierrors.IsConflict(err) {
-		c.enqueue(ref, urgent, 20*time.Millisecond)
+		// The host's cache is behind, which is no error, and may last.
+		c.enqueue(ref, urgent, min(20*time.Millisecond<<min(r.conflicts, 10), 10*time.Second))
+		r.conflicts++
 		return reconcile.Result{}, nil
 	}
+	r.conflicts = 0
 	return reconcile.Result{}, client.IgnoreNotFound(err)
 }
 

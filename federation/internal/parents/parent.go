@@ -35,6 +35,7 @@ type parent struct {
 	finalized bool
 	stored    *v1alpha1.ParentStatus
 	wroteAny  time.Time
+	conflicts int       // in a row
 	written   time.Time // when the status was last written
 	dirty     time.Time // since when it has been out of date
 
