@@ -8,7 +8,7 @@ ARGS ?=
 export HANSE_E2E_HOSTS ?= 5
 
 .DEFAULT_GOAL := help
-.PHONY: help build generate lint tools test test-scale demo bench
+.PHONY: help build generate lint tools test test-scale soak demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -38,3 +38,7 @@ demo: tools ## Start a host and three members, and federate an application
 
 bench: tools ## Measure Hanse beside a direct client; ARGS=-help lists the options
 	@go run ./e2e/bench $(ARGS)
+
+SOAK ?= 30m
+soak: tools ## Mix edits, faults and kills on 1,000 parents for SOAK, by default 30m
+	go test -tags scale -timeout 0 -v -run '^TestSoak$$' ./e2e -soak $(SOAK) $(ARGS)

@@ -1,0 +1,288 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/e2e/internal/harness"
+)
+
+// TestModel mixes edits, faults, meddling and kills, and compares the members with a model each time things have settled.
+func TestModel(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 3, Proxy: true, Flags: []string{"--probe-interval=500ms"}})
+	m := newModel(t, e, 1, 8)
+	for range 3 {
+		m.round(40, m.everyMove())
+	}
+	m.deleteAll()
+}
+
+// model is what the fleet should hold. The seed fixes the moves; their timing against the controller is left to chance.
+type model struct {
+	t      *testing.T
+	e      *harness.Env
+	random *rand.Rand
+
+	parents []*modelParent
+	// strangers holds the resource version of each object that is not Hanse's.
+	strangers map[modelChild]string
+	// uids are those of the last check, and keepers the parents that have wanted each child ever since.
+	uids    map[modelChild]types.UID
+	keepers map[modelChild][]string
+	down    map[*harness.Cluster]bool
+	// moves are those of this round, for the report of a failure.
+	moves []string
+}
+
+// modelChild is an object in a member. Its ref is "cm/NAME" or "secret/NAME".
+type modelChild struct{ member, ref string }
+
+type modelParent struct {
+	name    string
+	exists  bool
+	members []string
+	// children maps a ref to the value of its one key.
+	children map[string]string
+	// intruder marks a parent that wants a stranger's name, and so is never ready.
+	intruder bool
+	// frozen is set while a child has lost its label. If the controller died too, only the spec can still name that child.
+	frozen bool
+}
+
+// The shared child has the same content in every parent. Each stranger has Hanse's label, and one has a child's marks too.
+const sharedChild, plainStranger, markedStranger = "cm/shared", "cm/stranger", "cm/copycat"
+
+func newModel(t *testing.T, e *harness.Env, seed uint64, parents int) *model {
+	t.Helper()
+	m := &model{t: t, e: e, random: rand.New(rand.NewPCG(seed, 0)), strangers: map[modelChild]string{}, down: map[*harness.Cluster]bool{}}
+	id := e.In(v1alpha1.DefaultNamespace).Field("cm/"+v1alpha1.InstallationConfigMap, ".data.id")
+	for _, member := range e.Members {
+		m.strangers[modelChild{member.Name, plainStranger}] = member.Apply(
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: stranger}, data: {v: mine}}`).GetResourceVersion()
+		m.strangers[modelChild{member.Name, markedStranger}] = member.Apply(`
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: copycat
+  labels: {hanse.dev/installation: %q}
+  annotations: {hanse.dev/parents: '["hanse.dev/FederatedResource/$NS/p0"]', hanse.dev/child: /ConfigMap/$NS/p0-0}`, id).GetResourceVersion()
+	}
+	for i := range parents {
+		p := &modelParent{name: fmt.Sprint("p", i), intruder: i == 0}
+		m.parents = append(m.parents, p)
+		m.create(p)
+	}
+	m.check()
+	return m
+}
+
+func (m *model) round(moves int, choices []func()) {
+	m.moves = nil
+	for range moves {
+		pickOne(m.random, choices)()
+	}
+	m.heal()
+	m.check()
+}
+
+func (m *model) deleteAll() {
+	for _, p := range m.parents {
+		m.delete(p)
+	}
+	m.check()
+}
+
+func pickOne[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
+
+func (m *model) note(format string, args ...any) {
+	m.moves = append(m.moves, fmt.Sprintf(format, args...))
+}
+
+func (m *model) create(p *modelParent) {
+	p.exists = true
+	m.shuffleMembers(p)
+	m.shuffleChildren(p)
+	m.apply(p)
+}
+
+func (m *model) shuffleMembers(p *modelParent) {
+	p.members = nil
+	for _, member := range m.e.Members {
+		if m.random.IntN(4) > 0 {
+			p.members = append(p.members, member.Name)
+		}
+	}
+}
+
+func (m *model) shuffleChildren(p *modelParent) {
+	p.children = map[string]string{"cm/" + p.name + "-0": m.value()}
+	if p.intruder { // it never prunes, since it is never healthy, so its children stay the same
+		p.children[plainStranger], p.children[markedStranger] = "taken", "taken"
+		return
+	}
+	for _, ref := range []string{"cm/" + p.name + "-1", "secret/" + p.name + "-2"} {
+		if m.random.IntN(2) == 0 {
+			p.children[ref] = m.value()
+		}
+	}
+	if m.random.IntN(max(3, len(m.parents)/10)) == 0 {
+		p.children[sharedChild] = "same"
+	}
+}
+
+// value is valid base64, so that it suits both kinds.
+func (m *model) value() string { return fmt.Sprintf("v%07d", m.random.IntN(1e7)) }
+
+func (m *model) apply(p *modelParent) {
+	var manifests []string
+	for _, ref := range slices.Sorted(maps.Keys(p.children)) {
+		kind, name, _ := strings.Cut(ref, "/")
+		manifests = append(manifests, fmt.Sprintf(`{apiVersion: v1, kind: %s, metadata: {name: %s}, data: {v: %s}}`,
+			map[string]string{"cm": "ConfigMap", "secret": "Secret"}[kind], name, p.children[ref]))
+	}
+	m.note("apply %s on %v: %v", p.name, p.members, p.children)
+	m.e.Apply(`{apiVersion: hanse.dev/v1alpha1, kind: FederatedResource, metadata: {name: %s}, spec: {placement: {clusters: [%s]}, manifests: [%s]}}`,
+		p.name, strings.Join(p.members, ", "), strings.Join(manifests, ", "))
+	m.release(p)
+}
+
+func (m *model) delete(p *modelParent) {
+	if p.exists {
+		m.note("delete %s", p.name)
+		p.exists = false
+		m.e.Delete("fr/" + p.name)
+		m.release(p)
+	}
+}
+
+func (p *modelParent) wants(c modelChild) bool {
+	return p.exists && slices.Contains(p.members, c.member) && p.children[c.ref] != ""
+}
+
+// release strikes a parent from the keepers of the children that it no longer wants.
+func (m *model) release(p *modelParent) {
+	for c, keepers := range m.keepers {
+		if slices.Contains(keepers, p.name) && !p.wants(c) {
+			m.keepers[c] = slices.DeleteFunc(keepers, func(name string) bool { return name == p.name })
+		}
+	}
+}
+
+// check waits until the fleet is as the model says, and then until it is quiet. What must never happen fails at once.
+func (m *model) check() {
+	m.t.Helper()
+	want, keepers := map[modelChild]string{}, map[modelChild][]string{}
+	for _, p := range m.parents {
+		p.frozen = false
+		for _, member := range p.members {
+			for ref, value := range p.children {
+				if c := (modelChild{member, ref}); p.exists && m.strangers[c] == "" {
+					want[c], keepers[c] = value, append(keepers[c], p.name)
+				}
+			}
+		}
+	}
+	var found map[modelChild]unstructured.Unstructured
+	m.e.Eventually(func() error {
+		err := m.checkStatuses()
+		if err == nil {
+			found = m.read()
+			err = m.compare(found, want, keepers)
+		}
+		if err != nil {
+			return fmt.Errorf("%w\nafter these moves:\n%s", err, strings.Join(m.moves[max(0, len(m.moves)-200):], "\n"))
+		}
+		return nil
+	})
+	m.e.Settle()
+	m.e.Quiet()
+	found = m.read()
+	m.e.Must(m.compare(found, want, keepers))
+	m.keepers, m.uids = keepers, map[modelChild]types.UID{}
+	for c, o := range found {
+		m.uids[c] = o.GetUID()
+	}
+	m.e.ResetRequests()
+}
+
+func (m *model) read() map[modelChild]unstructured.Unstructured {
+	found := map[modelChild]unstructured.Unstructured{}
+	for _, member := range m.e.Members {
+		for _, kind := range []string{"cm", "secret"} {
+			for _, o := range member.List(kind) {
+				found[modelChild{member.Name, kind + "/" + o.GetName()}] = o
+			}
+		}
+		delete(found, modelChild{member.Name, "cm/kube-root-ca.crt"})
+	}
+	return found
+}
+
+func (m *model) compare(found map[modelChild]unstructured.Unstructured, want map[modelChild]string, keepers map[modelChild][]string) error {
+	m.t.Helper()
+	for c, version := range m.strangers {
+		if o := found[c]; o.GetResourceVersion() != version {
+			m.t.Fatalf("the stranger %v was touched; the moves:\n%s", c, strings.Join(m.moves, "\n"))
+		}
+	}
+	var problems []error
+	for c, value := range want {
+		o := found[c]
+		if len(m.keepers[c]) > 0 && o.GetUID() != m.uids[c] {
+			m.t.Fatalf("%v was deleted although %v wanted it throughout; the moves:\n%s", c, m.keepers[c], strings.Join(m.moves, "\n"))
+		}
+		got, _, _ := unstructured.NestedString(o.Object, "data", "v")
+		parents := o.GetAnnotations()[v1alpha1.AnnotationParents]
+		if got != value || o.GetLabels()[v1alpha1.LabelInstallation] == "" || strings.Count(parents, "FederatedResource") != len(keepers[c]) {
+			problems = append(problems, fmt.Errorf("%v has %q, labels %v and parents %s; want %q and %v", c, got, o.GetLabels(), parents, value, keepers[c]))
+		}
+	}
+	for c := range found {
+		if want[c] == "" && m.strangers[c] == "" {
+			problems = append(problems, fmt.Errorf("%v has leaked", c))
+		}
+	}
+	return errors.Join(problems[:min(len(problems), 10)]...)
+}
+
+func (m *model) checkStatuses() error {
+	var list v1alpha1.FederatedResourceList
+	if err := m.e.Client.List(m.t.Context(), &list, client.InNamespace(m.e.NS)); err != nil {
+		return err
+	}
+	stored := map[string]*v1alpha1.FederatedResource{}
+	for i := range list.Items {
+		stored[list.Items[i].Name] = &list.Items[i]
+	}
+	for _, p := range m.parents {
+		got := stored[p.name]
+		if got == nil && !p.exists {
+			continue
+		}
+		if got == nil {
+			return fmt.Errorf("%s is missing", p.name)
+		}
+		reason := v1alpha1.ReasonReady
+		if len(p.members) == 0 {
+			reason = v1alpha1.ReasonNoMembers
+		} else if p.intruder {
+			reason = v1alpha1.ReasonConflict
+		}
+		ready := meta.FindStatusCondition(got.Status.Conditions, v1alpha1.ConditionReady)
+		if !p.exists || ready == nil || ready.ObservedGeneration != got.Generation || ready.Reason != reason || len(got.Status.Members) != len(p.members) {
+			return fmt.Errorf("%s (exists: %v) should be %s in %v, and has the status %+v", p.name, p.exists, reason, p.members, got.Status)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+//go:build scale
+
+package e2e
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"hanse.dev/hanse/e2e/internal/harness"
+)
+
+var (
+	soakFor     = flag.Duration("soak", time.Minute, "how long TestSoak goes on")
+	soakParents = flag.Int("soak-parents", 1000, "parents in TestSoak")
+	soakSeed    = flag.Uint64("soak-seed", 0, "seed of TestSoak; 0 takes one from the clock")
+)
+
+// TestSoak runs the model on servers of its own, which also restart, compact their history and change credentials.
+// The leader changes in every fourth round only, so that a process lives long enough to show a leak.
+func TestSoak(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Private: 3, PrivateHost: true, Proxy: true, Flags: []string{"--probe-interval=2s"}})
+	seed := cmp.Or(*soakSeed, uint64(time.Now().UnixNano()))
+	t.Logf("seed %d", seed)
+	m := newModel(t, e, seed, *soakParents)
+	level := m.resources()
+
+	moves := slices.Repeat(m.survivableMoves(), 10)
+	moves = append(moves, m.restartServer, m.rotate)
+	start := time.Now()
+	for round := 1; time.Since(start) < *soakFor; round++ {
+		if round%4 == 0 {
+			m.round(400, append(slices.Clone(moves), m.kill, m.kill))
+			m.changeLeader()
+		} else {
+			m.round(400, moves)
+		}
+		var now map[string]float64
+		e.Eventually(func() error {
+			now = m.resources()
+			for name, was := range level {
+				if now[name] > 1.5*was+2 {
+					return fmt.Errorf("%s went from %.0f to %.0f", name, was, now[name])
+				}
+			}
+			return nil
+		})
+		t.Logf("%s: round %d is right; %v", time.Since(start).Round(time.Second), round, now)
+	}
+	m.deleteAll()
+}
+
+func (m *model) resources() map[string]float64 {
+	c := m.e.Controller
+	levels := map[string]float64{
+		"goroutines": c.Metric("go_goroutines"),
+		// The collector's goal follows the live heap, and does not swing with the garbage.
+		"heap goal MiB": float64(int(c.Metric("go_memstats_next_gc_bytes")) >> 20),
+	}
+	for _, cluster := range append([]*harness.Cluster{m.e.Host}, m.e.Members...) {
+		levels["connections"] += float64(cluster.Proxy().Connections())
+	}
+	return levels
+}
+
+func (m *model) restartServer() {
+	c := pickOne(m.random, append([]*harness.Cluster{m.e.Host}, m.e.Members...))
+	m.note("%s: compact and restart", c.Name)
+	c.Compact()
+	c.Stop()
+	c.Start()
+}
+
+func (m *model) rotate() {
+	member := pickOne(m.random, m.e.Members)
+	m.note("%s: new credentials", member.Name)
+	user := member.User(fmt.Sprint("user-", m.random.Uint32()), "system:masters")
+	m.e.RegisterAs(member.Name, user.Kubeconfig())
+}
+
+// changeLeader kills a leader in the middle of edits, with another replica waiting for the lease.
+func (m *model) changeLeader() {
+	m.moves = []string{"change the leader"}
+	leader := m.e.Restart("--leader-elect=true")
+	leader.WaitLog("Starting workers")
+	m.e.StartController("--leader-elect=true").WaitServing()
+	for i := range 100 {
+		if m.edit(); i == 50 {
+			leader.Kill()
+		}
+	}
+	m.check()
+	// A leader rightly exits when the host is away for longer than its lease, and nothing here would start it again.
+	m.e.Restart().WaitLog("Starting workers")
+	m.check()
+}
