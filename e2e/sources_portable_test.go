@@ -43,7 +43,7 @@ func TestServicesLeaveTheirAllocationsOnTheHost(t *testing.T) {
 	e.Apply(service, "chosen", "type: NodePort, ports: [{name: a, port: 80, nodePort: 30007}, {name: b, port: 81}]")
 	// An update, unlike an apply, owns the defaults too.
 	e.Kubectl("create", "-n", "$NS", "-f", e.File("*.yaml",
-		fmt.Sprintf(service, "created", "type: NodePort, clusterIP: 10.96.0.77, ports: [{port: 80}]")))
+		fmt.Sprintf(notJSON+service, "created", "type: NodePort, clusterIP: 10.96.0.77, ports: [{port: 80}]")))
 	e.Apply(service, "balanced", "type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]")
 	e.A.Apply(service, "squatter", fmt.Sprintf("type: NodePort, clusterIP: %s, ports: [{port: 80, nodePort: %s}]",
 		e.Field("svc/allocated", ".spec.clusterIP"), e.Field("svc/allocated", ".spec.ports[0].nodePort")))
@@ -66,6 +66,10 @@ func TestServicesLeaveTheirAllocationsOnTheHost(t *testing.T) {
 	e.A.WaitField("svc/allocated", ".spec.selector.app", "next")
 	e.A.Expect("svc/allocated", allocations, before)
 	e.Quiet()
+
+	// The next test on this host may want the same address and port.
+	e.Delete("svc/created")
+	e.Delete("svc/chosen")
 }
 
 func TestWorkloadsLeaveTheHostsMarksBehind(t *testing.T) {
@@ -184,13 +188,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: $NS}
 webhooks: [{name: none.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: $NS, name: none}}}]`)
-	e.Eventually(func() error {
-		pod := "{apiVersion: v1, kind: Pod, metadata: {name: one}, spec: {containers: [{name: c, image: app, ports: [{containerPort: 80}]}]}}"
-		if result := e.TryKubectl(pod, "create", "-n", "$NS", "-f", "-"); result.Status != 0 {
-			return fmt.Errorf("%+v", result)
-		}
-		return nil
-	})
+	e.Kubectl("create", "-n", "$NS", "-f", e.File("*.yaml",
+		notJSON+"{apiVersion: v1, kind: Pod, metadata: {name: one}, spec: {containers: [{name: c, image: app, ports: [{containerPort: 80}]}]}}"))
 	e.Must(e.Client.SubResource("binding").Create(t.Context(),
 		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: e.NS, Name: "one"}},
 		&corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: "one"}, Target: corev1.ObjectReference{Name: "host-node"}}))

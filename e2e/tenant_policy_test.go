@@ -15,11 +15,14 @@ import (
 // tenantParent takes a name and further fields of the spec.
 const tenantParent = `{apiVersion: hanse.dev/v1alpha1, kind: FederatedResource, metadata: {name: %s}, spec: {placement: {clusters: [a]}, %s}}`
 
+// notJSON goes before YAML that opens with a brace, which kubectl 1.30 would take for JSON.
+const notJSON = "---\n"
+
 // newTenant returns a user who may write parents in the test's namespace, once the host enforces the admission policy.
 func newTenant(e *harness.Env, name string) *harness.Identity {
 	tenant := e.User(name)
 	tenant.Allow("get list create patch delete", "federatedresources.hanse.dev")
-	probe := fmt.Sprintf(tenantParent, "probe", "serviceAccountName: probe")
+	probe := fmt.Sprintf(notJSON+tenantParent, "probe", "serviceAccountName: probe")
 	e.Eventually(func() error {
 		if result := tenant.Cluster().TryKubectl(probe, "create", "-n", "$NS", "--dry-run=server", "--validate=false", "-f", "-"); !strings.Contains(result.Stderr, "hanse-tenants") {
 			return fmt.Errorf("the policy is not in force: %+v", result)
