@@ -18,7 +18,7 @@ const (
 
 // Options are the settings of a member that never change. Callbacks come from the member's own goroutines.
 type Options struct {
-	// ProbeInterval is the time between health probes, and about the longest that anything backs off. The default is 10 seconds.
+	// ProbeInterval is the time between health probes, and up to 30 seconds also the longest back-off. The default is 10 seconds.
 	ProbeInterval time.Duration
 	// SkipIdentity leaves the kube-system Namespace unread, for credentials that may not read it. The cluster ID is then empty.
 	SkipIdentity bool

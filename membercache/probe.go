@@ -22,7 +22,9 @@ func (m *Member) probeTimeout() time.Duration {
 	return min(max(m.options.ProbeInterval, 2*time.Second), 5*time.Second)
 }
 
-func (m *Member) longestBackOff() time.Duration { return max(m.options.ProbeInterval, time.Second) }
+func (m *Member) longestBackOff() time.Duration {
+	return min(max(m.options.ProbeInterval, time.Second), 30*time.Second)
+}
 
 func (m *Member) newBackOff() *backoff.ExponentialBackOff {
 	return backoff.NewExponentialBackOff(
