@@ -146,7 +146,7 @@ spec:
 	}
 	e.Quiet()
 	e.Expect("member/c", ".metadata.labels.ring", "v1beta2-late")
-	if members := e.List("members"); len(members) != 3 {
+	if members := e.List("memberclusters"); len(members) != 3 {
 		t.Errorf("%d members, want 3", len(members))
 	}
 }

@@ -337,8 +337,10 @@ func TestMemberWatchTimeoutsAndResync(t *testing.T) {
 		}
 	}
 	lasts(e.B, "configmaps", 1, 3*3600, 6*3600)
-	// The watch that carried the host's first list lasts as long as a list may take.
-	e.Host.Proxy().Cut(proxy.Resource("federatedresources"), func(r proxy.Request) bool { return r.Query.Has("sendInitialEvents") })
+	// The watch that carried the host's first list lasts as long as a list may take, so make the informer list the plain way.
+	streamed := []proxy.Match{proxy.Resource("federatedresources"), func(r proxy.Request) bool { return r.Query.Has("sendInitialEvents") }}
+	e.Host.Proxy().Refuse(http.StatusBadRequest, streamed...)
+	e.Host.Proxy().Cut(streamed...)
 	lasts(e.Host, "federatedresources", 1, 1, 2)
 	e.Settle()
 	e.ResetRequests()

@@ -21,7 +21,6 @@ import (
 var clusterKinds = []schema.GroupVersionKind{
 	{Group: "cluster.x-k8s.io", Version: "v1beta2", Kind: "Cluster"},
 	{Group: "cluster.x-k8s.io", Version: "v1beta1", Kind: "Cluster"},
-	{Group: "cluster.x-k8s.io", Version: "v1", Kind: "Cluster"},
 }
 
 type cluster struct {
