@@ -29,6 +29,8 @@ type Child struct {
 	recreate bool
 	ignore   []fields.Pointer
 	options  ChildOptions
+	// scaledAt is the JSON pointer to its share of replicas, if it has one.
+	scaledAt string
 }
 
 // ChildOptions say how one child is kept.

@@ -20,6 +20,7 @@ type kind struct {
 	cache    *membercache.Cache[*record]
 	started  time.Time
 	requests atomic.Int32 // in flight
+	paths    knownPaths
 
 	// Guarded by Member.mu.
 	release, releaseWhole func()
@@ -116,7 +117,7 @@ func (m *Member) renewNeeds(s *slot) {
 	s.needs = nil
 	if s.target != nil && !m.stopped {
 		for _, c := range s.target.Children {
-			if n := (need{c.kind(), c.options.Check != nil}); !slices.Contains(s.needs, n) {
+			if n := (need{c.kind(), c.needsWhole()}); !slices.Contains(s.needs, n) {
 				s.needs = append(s.needs, n)
 				s.holds = withKind(s.holds, c.ref.GroupKind())
 			}

@@ -38,6 +38,9 @@ func (p *pass) plan(ctx context.Context) ([]*work, *outcome) {
 		} else if p.target.Intent == Apply {
 			return nil, problem
 		}
+		if problem := w.checkScale(ctx); problem != nil {
+			return nil, problem
+		}
 	}
 	slices.SortStableFunc(wanted, func(a, b *work) int { return cmp.Compare(tierOf(a.ref.GroupKind()), tierOf(b.ref.GroupKind())) })
 	return wanted, nil

@@ -38,20 +38,23 @@ type summary struct {
 	// fields is Hanse's entry in managedFields. Children of one shape share it, in all members.
 	fields unique.Handle[string]
 	health health.Status
+	// readyReplicas is the field of that name in its status.
+	readyReplicas int32
 }
 
 func (m *Member) reduce(o *unstructured.Unstructured, resource membercache.Resource, detail membercache.Detail) *record {
 	annotations := o.GetAnnotations()
 	r := &record{resourceVersion: o.GetResourceVersion(), summary: summary{
-		key:          types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()},
-		uid:          o.GetUID(),
-		installation: o.GetLabels()[v1alpha1.LabelInstallation],
-		terminating:  o.GetDeletionTimestamp() != nil,
-		hash:         annotations[v1alpha1.AnnotationHash],
-		node:         annotations[v1alpha1.AnnotationNode],
-		deletion:     v1alpha1.DeletionPolicy(annotations[v1alpha1.AnnotationDeletionPolicy]),
-		fields:       unique.Make(ownFields(o)),
-		health:       health.Of(o, resource.HasStatus),
+		key:           types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()},
+		uid:           o.GetUID(),
+		installation:  o.GetLabels()[v1alpha1.LabelInstallation],
+		terminating:   o.GetDeletionTimestamp() != nil,
+		hash:          annotations[v1alpha1.AnnotationHash],
+		node:          annotations[v1alpha1.AnnotationNode],
+		deletion:      v1alpha1.DeletionPolicy(annotations[v1alpha1.AnnotationDeletionPolicy]),
+		fields:        unique.Make(ownFields(o)),
+		health:        health.Of(o, resource.HasStatus),
+		readyReplicas: countAt(o.Object, "status", "readyReplicas"),
 	}}
 	if r.installation == m.options.InstallationID {
 		r.installation = m.options.InstallationID // one copy for all

@@ -37,6 +37,7 @@ type pass struct {
 	pruneWaiting bool
 	recheck      time.Duration
 	turn         turn
+	scale        Scale
 }
 
 // view is a kind as a pass sees it.
@@ -113,6 +114,7 @@ func (p *pass) run(ctx context.Context) outcome {
 	outcomes := make([]outcome, len(wanted), len(wanted)+1)
 	for i, c := range wanted {
 		outcomes[i] = c.keep(ctx)
+		c.countReady(outcomes[i])
 	}
 	return worst(append(outcomes, p.prune(ctx, wanted, outcomes)...))
 }
@@ -188,7 +190,7 @@ func (p *pass) result(o outcome) Result {
 	})
 	r := Result{
 		Target: p.target, Provisional: o.provisional, State: o.state, Reason: o.reason, Message: o.message,
-		Applied: o.applied, PruneWaiting: p.pruneWaiting, Kinds: kinds, Jobs: p.slot.jobs.list(),
+		Applied: o.applied, PruneWaiting: p.pruneWaiting, Scale: p.scale, Kinds: kinds, Jobs: p.slot.jobs.list(),
 	}
 	if p.target.Intent == Remove {
 		r.Gone, r.Applied = o.state == v1alpha1.StateReady, false

@@ -120,6 +120,7 @@ type Result struct {
 	Applied bool
 	// PruneWaiting is set when children wait to be pruned, and PruneNow would let them go.
 	PruneWaiting bool
+	Scale        Scale
 	// Gone answers Remove: the parent has no child left here.
 	Gone bool
 	// Kinds and Jobs must be stored, and come back as Memory after a restart.

@@ -39,6 +39,9 @@ type work struct {
 	child *Child
 	ref   Ref
 
+	// paths are set for the child that has a share of replicas.
+	paths scalePaths
+
 	state *childState
 	lease *lease
 	// record is the best that is known of the object; nil if there is none. live is set if it was read just now.

@@ -27,6 +27,9 @@ type ParentSpec struct {
 	// +listType=atomic
 	// +optional
 	Overrides []Override `json:"overrides,omitempty"`
+	// Replicas divides the replicas of one child among the members.
+	// +optional
+	Replicas *Replicas `json:"replicas,omitempty"`
 	// HealthChecks replace the built-in health rules for the children that they target. The first match counts.
 	// +kubebuilder:validation:MaxItems=100
 	// +listType=atomic

@@ -16,6 +16,9 @@ type ParentStatus struct {
 	// Summary counts the placed members.
 	// +optional
 	Summary Summary `json:"summary"`
+	// Replicas sums up the members' shares.
+	// +optional
+	Replicas *ReplicasStatus `json:"replicas,omitempty"`
 	// Members has a row for each member that is placed or still holds children, sorted by name.
 	// +kubebuilder:validation:MaxItems=5000
 	// +optional
@@ -90,6 +93,9 @@ type MemberStatus struct {
 	// Leaving is set once the member is no longer placed.
 	// +optional
 	Leaving *Leaving `json:"leaving,omitempty"`
+	// Replicas is the member's share.
+	// +optional
+	Replicas *Share `json:"replicas,omitempty"`
 	// Jobs remembers the Jobs that were started here, so that each runs once.
 	// +kubebuilder:validation:MaxItems=10000
 	// +optional

@@ -518,6 +518,131 @@ spec:
                 - message: 'give clusters or clusterSelector; clusterSelector: {}
                     is every member'
                   rule: has(self.clusters) || has(self.clusterSelector)
+              replicas:
+                description: Replicas divides the replicas of one child among the
+                  members.
+                properties:
+                  target:
+                    description: Target chooses exactly one manifest or source, of
+                      a kind with a scale subresource.
+                    properties:
+                      group:
+                        description: Group is the child's API group; "" is the core
+                          group.
+                        maxLength: 253
+                        type: string
+                      kind:
+                        description: Kind is the child's kind.
+                        maxLength: 63
+                        type: string
+                      name:
+                        description: Name is the child's name, as the manifest spells
+                          it.
+                        maxLength: 512
+                        type: string
+                      namespace:
+                        description: Namespace is the child's namespace.
+                        maxLength: 512
+                        type: string
+                    type: object
+                  total:
+                    description: 'Total is the sum of all shares. Default: the count
+                      in the manifest or source, before overrides.'
+                    format: int32
+                    maximum: 1000000
+                    minimum: 0
+                    type: integer
+                  weights:
+                    description: |-
+                      Weights give each member its part. The first match counts, and a member that matches none gets no replica.
+                      Default: equal parts.
+                    items:
+                      description: Weight applies to each member that passes both
+                        clusters and clusterSelector, or to all.
+                      properties:
+                        clusterSelector:
+                          description: ClusterSelector chooses members by label.
+                          properties:
+                            matchExpressions:
+                              description: MatchExpressions are requirements that
+                                must all hold.
+                              items:
+                                description: LabelRequirement is one condition on
+                                  one label.
+                                properties:
+                                  key:
+                                    description: Key is the label's name.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: Operator is In, NotIn, Exists or
+                                      DoesNotExist.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: Values go with In and NotIn.
+                                    items:
+                                      maxLength: 63
+                                      type: string
+                                    maxItems: 5000
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                description: LabelValue is the value of a label.
+                                maxLength: 63
+                                type: string
+                              description: MatchLabels are labels that must all be
+                                present, with these values.
+                              maxProperties: 64
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        clusters:
+                          description: Clusters names members. An empty list is no
+                            member.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 5000
+                          type: array
+                        max:
+                          description: 'Max is the most that the member gets. Default:
+                            no limit.'
+                          format: int32
+                          maximum: 1000000
+                          minimum: 0
+                          type: integer
+                        min:
+                          description: Min is the least that the member gets.
+                          format: int32
+                          maximum: 1000000
+                          minimum: 0
+                          type: integer
+                        weight:
+                          description: 'Weight is the member''s part, relative to
+                            the others''. With 0 it gets only its min. Default: 1.'
+                          format: int32
+                          maximum: 1000000
+                          minimum: 0
+                          type: integer
+                      type: object
+                    maxItems: 5000
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - target
+                type: object
               serviceAccountName:
                 description: |-
                   ServiceAccountName is the account that Hanse impersonates in each member: one of the parent's namespace or,
@@ -781,6 +906,35 @@ spec:
                       description: Reason is one word for why the state is not Ready.
                       maxLength: 64
                       type: string
+                    replicas:
+                      description: Replicas is the member's share.
+                      properties:
+                        desired:
+                          description: Desired is what the division gives the member.
+                          format: int32
+                          type: integer
+                        path:
+                          description: Path is the JSON pointer to the child's count,
+                            if the member does not keep that at /spec/replicas.
+                          maxLength: 128
+                          type: string
+                        ready:
+                          description: Ready is how many replicas are ready there.
+                          format: int32
+                          type: integer
+                        receiving:
+                          description: Receiving is set while a surplus elsewhere
+                            waits for this member.
+                          type: boolean
+                        surplus:
+                          description: Surplus is what the member has given up, and
+                            runs until the receivers are ready.
+                          format: int32
+                          type: integer
+                      required:
+                      - desired
+                      - ready
+                      type: object
                     state:
                       description: MemberState is how a parent stands in one member.
                       enum:
@@ -805,6 +959,22 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              replicas:
+                description: Replicas sums up the members' shares.
+                properties:
+                  desired:
+                    description: Desired is the sum of the shares.
+                    format: int32
+                    type: integer
+                  ready:
+                    description: Ready is how many replicas are ready, in the members
+                      that can be reached.
+                    format: int64
+                    type: integer
+                required:
+                - desired
+                - ready
+                type: object
               summary:
                 description: Summary counts the placed members.
                 properties:

@@ -10,6 +10,7 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/placement"
 	"hanse.dev/hanse/federation/internal/render"
+	"hanse.dev/hanse/federation/internal/replicas"
 )
 
 // The host stores an object of at most 1.5 MiB. What is not the parent's to fill is kept for managedFields,
@@ -25,6 +26,8 @@ type compiled struct {
 
 	rule     *placement.Rule
 	template *render.Template
+	weights  *replicas.Rule
+	scaler   *render.Scaler
 	problem  *problem
 }
 
@@ -48,6 +51,7 @@ func (r *round) compile() {
 	if c.rule != nil && complete && (!c.complete || c.sourceVersion != r.resolution.Version) {
 		template, err := render.Compile(r.ref, r.spec, r.resolution.Objects)
 		c.complete, c.sourceVersion, c.template, c.problem = true, r.resolution.Version, template, renderProblem(v1alpha1.ReasonInvalidSpec, err)
+		r.compileReplicas()
 	}
 	switch r.problem = c.problem; {
 	case r.problem != nil || complete:
@@ -74,13 +78,22 @@ func (r *round) reserved() bool {
 	return namespace == r.options.Namespace || strings.HasPrefix(namespace, "kube-") || slices.Contains(r.options.Reserved, namespace)
 }
 
+// rowBytes allows for the decisions that the spec adds to each row.
+func (r *round) rowBytes() int {
+	size := rowBytes
+	if r.spec.Replicas != nil {
+		size += 100
+	}
+	return size
+}
+
 // checkRoom refuses a parent whose status could not be stored, since its decisions then could not be either.
 func (r *round) checkRoom() {
 	size := r.compiled.size
 	for key, value := range r.object.GetAnnotations() {
 		size += len(key) + len(value)
 	}
-	if limit := maxParentBytes - rowBytes*len(r.rows); size > limit && r.problem == nil {
+	if limit := maxParentBytes - r.rowBytes()*len(r.rows); size > limit && r.problem == nil {
 		r.problem = failed(v1alpha1.ReasonLimitExceeded,
 			"the parent takes %d bytes, and the limit that leaves room for the status of %d members is %d; split it into several parents",
 			size, len(r.rows), limit)

@@ -73,6 +73,8 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 		return v, false
 	case r.problem != nil:
 		v = verdict{reconciling: r.problem.provisional, stalled: !r.problem.provisional, reason: r.problem.reason, message: shorten(r.problem.message)}
+	case r.undivided != nil && !r.undivided.provisional:
+		v = verdict{stalled: true, reason: r.undivided.reason, message: shorten(r.undivided.message)}
 	case len(held) > 0:
 		v = verdict{stalled: true, reason: v1alpha1.ReasonRemovalHeld, message: m.describe(held)}
 	case len(broken) > 0:
@@ -92,6 +94,9 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 		if len(going) > 0 {
 			v.reconciling, v.reason, v.message = true, going[0].Reason, v.message+"; leaving "+m.describe(going)
 		}
+	}
+	if len(m.receivers) > 0 && !r.deleting() {
+		v.message += "; replicas that are moving to " + some(m.receivers) + " also stay where they were until they are ready there"
 	}
 	if template := r.compiled.template; template != nil && !r.deleting() && len(template.Warnings()) > 0 {
 		v.message += "; " + shorten(strings.Join(template.Warnings(), "; "))

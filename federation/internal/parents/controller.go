@@ -142,6 +142,7 @@ func (r *round) propagate(ctx context.Context) error {
 	if err := r.addFinalizer(ctx); err != nil {
 		return err
 	}
+	r.divide()
 	r.aim()
 	if r.decidedAnew() {
 		if err := r.writeStatus(ctx, r.status()); err != nil {

@@ -107,6 +107,9 @@ func (r *round) forgetRendering(member string) {
 	if r.compiled.template != nil {
 		r.compiled.template.Forget(member)
 	}
+	if r.compiled.scaler != nil {
+		r.compiled.scaler.Forget(member)
+	}
 }
 
 // decide makes a row for each registered member that is placed, or holds the parent.
@@ -115,10 +118,7 @@ func (r *round) decide(current map[string]standing) {
 	if rule := r.compiled.rule; rule == nil {
 		r.roster.Index.Remove(r.ref)
 	} else {
-		p := index.Parent{Ref: r.ref, Rule: rule}
-		if r.compiled.template != nil {
-			p.Tailorings = []index.Tailoring{r.compiled.template}
-		}
+		p := index.Parent{Ref: r.ref, Rule: rule, Tailorings: r.tailorings()}
 		for _, d := range r.roster.Index.Place(p, func(member string) placement.Standing { return current[member].Standing }) {
 			switch _, holds := current[d.Member.Name]; {
 			case holds || d.Answer == placement.Yes && (!r.deleting() || r.behind):
@@ -133,7 +133,7 @@ func (r *round) decide(current map[string]standing) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(decisions)) {
 		row := row{Row: leaving.Row{Member: name, Decision: decisions[name]}, member: r.roster.Member(name), old: current[name].old}
-		if row.old != nil {
+		if row.decided = r.recall(row.old); row.old != nil {
 			row.Leaving = row.old.Leaving
 		}
 		if row.member != nil {
@@ -142,9 +142,12 @@ func (r *round) decide(current map[string]standing) {
 	}
 }
 
-// decidedAnew reports whether the rows hold a pick, a timer or a release that the stored status lacks.
+// decidedAnew reports whether the rows hold a pick, a share, a timer or a release that the stored status lacks.
 func (r *round) decidedAnew() bool {
 	return slices.ContainsFunc(r.rows, func(row row) bool {
+		if !row.asStored() {
+			return true
+		}
 		if row.old == nil {
 			return row.Leaving != nil || r.spec.Placement.Pick != nil
 		}

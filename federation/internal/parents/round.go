@@ -33,11 +33,14 @@ type round struct {
 	open *leaving.Row
 	// undecided is set while a brake has no verdict.
 	undecided bool
+	// undivided is why the replicas could not be divided.
+	undivided *problem
 }
 
 // row is one member that is placed, or still holds children.
 type row struct {
 	leaving.Row
+	decided
 	member *roster.Member
 	// old is the stored row, if there is one.
 	old    *v1alpha1.MemberStatus

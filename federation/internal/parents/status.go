@@ -20,6 +20,8 @@ type merged struct {
 	awaited []*row
 	// elided counts the rows whose message was left out.
 	elided int
+	// receivers are the members that a surplus of replicas waits for.
+	receivers []string
 }
 
 // status merges the rows and their results.
@@ -71,6 +73,7 @@ func (r *round) rowStatus(row *row, m *merged) (s v1alpha1.MemberStatus, present
 		s = pending(row, result)
 		m.awaited = append(m.awaited, row)
 	}
+	r.wordShare(&s, row, result, m)
 	r.remember(&s, row, result, m)
 	return s, true
 }

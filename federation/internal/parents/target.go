@@ -26,7 +26,7 @@ func (r *round) aim() {
 	for i := range r.rows {
 		row, target := &r.rows[i], base
 		switch {
-		case r.deleting() || row.Leaving != nil && row.Leaving.Released:
+		case r.deleting() || row.Leaving != nil && row.Leaving.Released && !r.handsOver(row):
 			target.Intent, target.Children = propagate.Remove, r.lastChildren(row)
 		case row.Leaving == nil:
 			r.aimPlaced(row, &target)
@@ -44,25 +44,29 @@ func (r *round) aimPlaced(row *row, target *propagate.Target) {
 	if row.problem = r.problem; row.problem != nil {
 		return
 	}
-	if target.Children, row.problem = r.render(row); row.problem != nil {
+	c := r.currentContent()
+	if target.Children, row.problem = r.render(row, c); row.problem != nil {
 		return
 	}
-	target.Intent, target.Keep = propagate.Apply, r.resolution.Missing
-	perNode := r.compiled.template.PerNode()
+	target.Intent, target.Keep = propagate.Apply, c.missing
+	if r.undivided != nil && row.share == nil {
+		// Nothing is written, but the member says where it keeps the count, which the division may need.
+		row.problem, target.Suspend = r.undivided, true
+	}
+	perNode := c.template.PerNode()
 	if perNode {
 		target.NodeDelay = leaving.Delay(r.spec.Placement.Eligibility)
 	}
-	if r.resolution.HoldPruning || len(target.Children)+len(target.Keep) == 0 && !perNode && !r.approved(waitEmpty) {
+	if c.holdPruning || len(target.Children)+len(target.Keep) == 0 && !perNode && !r.approved(waitEmpty) {
 		target.Pruning = propagate.PruneNever
 	} else if r.approved(waitPrune) {
 		target.Pruning = propagate.PruneNow
 	}
 }
 
-func (r *round) render(row *row) ([]*propagate.Child, *problem) {
-	template := r.compiled.template
+func (r *round) render(row *row, c *content) ([]*propagate.Child, *problem) {
 	var nodes []placement.Match
-	if template.PerNode() {
+	if c.template.PerNode() {
 		if d := row.Decision; d.Answer != placement.Yes {
 			p := &problem{state: v1alpha1.StatePending, reason: v1alpha1.ReasonPlacementUnknown, message: "its nodes are not known", provisional: d.Provisional}
 			if d.Member != nil {
@@ -72,8 +76,10 @@ func (r *round) render(row *row) ([]*propagate.Child, *problem) {
 		}
 		nodes = r.roster.Index.Nodes(r.ref, row.Member)
 	}
-	// The decision's copy of the member goes with the decision: newer labels might not have placed the parent at all.
-	children, err := template.Render(cmp.Or(row.Decision.Member, row.member.Placement()), nodes)
+	children, err := c.template.Render(row.labelled(), nodes)
+	if err == nil {
+		children, err = r.scale(row, c, children)
+	}
 	return children, renderProblem(v1alpha1.ReasonRenderFailed, err)
 }
 
@@ -152,5 +158,5 @@ func (r *round) dispatch() {
 func (r *round) stands(row *row) bool {
 	l := r.links[row.Member]
 	untouched := l == nil || l.stands && (l.target == row.target || l.target.Intent == propagate.Hold)
-	return r.inherited && row.old != nil && untouched && equalLeaving(row)
+	return r.inherited && row.old != nil && untouched && equalLeaving(row) && row.asStored()
 }

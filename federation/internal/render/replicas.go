@@ -1,0 +1,97 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/propagate"
+)
+
+// Scaler is the replicas step of rendering: it gives one child of a template a member's share.
+// It follows overrides and variables, so the share wins over both. It is not safe for concurrent use.
+type Scaler struct {
+	template *Template
+	at       int
+	last     map[string]scaling
+}
+
+// scaling is what a member's children were last scaled from, and the result.
+type scaling struct {
+	from, children []*propagate.Child
+	path           string
+	count          int32
+}
+
+// Scaler finds the one manifest or source that replicas.target chooses.
+func (t *Template) Scaler(target v1alpha1.Target) (*Scaler, error) {
+	found := t.matchTargets(&v1alpha1.ParentSpec{Overrides: []v1alpha1.Override{{Target: target}}})[keyOf(target)]
+	switch {
+	case len(found) == 0:
+		return nil, errors.New("replicas.target matches no manifest or source")
+	case len(found) > 1:
+		return nil, fmt.Errorf("replicas.target matches both %s and %s; give a kind and a name that choose one",
+			&t.manifests[found[0]], &t.manifests[found[1]])
+	case t.manifests[found[0]].perNode:
+		return nil, fmt.Errorf("replicas.target: %s is rendered once for each node, so it cannot have a share", &t.manifests[found[0]])
+	}
+	return &Scaler{template: t, at: found[0], last: map[string]scaling{}}, nil
+}
+
+// Count returns the manifest's own count at a JSON pointer. Without one it is 1, as for the built-in kinds.
+func (s *Scaler) Count(path string, limit int32) (int32, error) {
+	m := &s.template.manifests[s.at]
+	object, err := decode(m.raw)
+	if err != nil {
+		return 0, err
+	}
+	steps := strings.Split(path, "/")[1:]
+	for i := range steps {
+		steps[i] = strings.NewReplacer("~1", "/", "~0", "~").Replace(steps[i])
+	}
+	value, _, _ := unstructured.NestedFieldNoCopy(object, steps...)
+	if value == nil {
+		return 1, nil
+	}
+	if count, ok := value.(int64); ok && count >= 0 && count <= int64(limit) {
+		return int32(count), nil
+	}
+	return 0, fmt.Errorf("%s: %s must be a whole number from 0 to %d; correct it, or set replicas.total", m, path, limit)
+}
+
+// Scale returns what Render gave a member, with a count at a JSON pointer. The same arguments give the same slice.
+func (s *Scaler) Scale(member string, children []*propagate.Child, path string, count int32) ([]*propagate.Child, error) {
+	if last := s.last[member]; last.path == path && last.count == count && slices.Equal(last.from, children) {
+		return last.children, nil
+	}
+	at, scaled := s.position(len(children)), slices.Clone(children)
+	var err error
+	if scaled[at], err = children[at].WithReplicas(path, count); err != nil {
+		return nil, err
+	}
+	s.last[member] = scaling{children, scaled, path, count}
+	return scaled, nil
+}
+
+// Forget drops what is kept for a member that no longer holds the parent.
+func (s *Scaler) Forget(member string) { delete(s.last, member) }
+
+// position finds the target among so many children. Each manifest for nodes has given the same number of them.
+func (s *Scaler) position(children int) int {
+	var before, all int
+	for i := range s.template.manifests {
+		if s.template.manifests[i].perNode {
+			if all++; i < s.at {
+				before++
+			}
+		}
+	}
+	if before == 0 {
+		return s.at
+	}
+	return s.at + before*(children-len(s.template.manifests))/all
+}

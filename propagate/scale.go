@@ -1,0 +1,174 @@
+package propagate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/membercache"
+	"hanse.dev/hanse/propagate/internal/fields"
+	"hanse.dev/hanse/propagate/internal/manifest"
+)
+
+// ReplicasPath is where the built-in kinds, and most others, keep their count.
+const ReplicasPath = "/spec/replicas"
+
+// maxPathLength is what a parent's status can hold.
+const maxPathLength = 128
+
+// Scale is what a member reports of the child that has a share of replicas.
+type Scale struct {
+	// Path is the JSON pointer at which the member's kind keeps its count, or empty if that is not known.
+	// A child whose count was put elsewhere is not written.
+	Path string
+	// Ready is how many of its replicas are ready.
+	Ready int32
+}
+
+// WithReplicas returns the child with a count at a JSON pointer. A member writes it only if its scale subresource points there.
+func (c *Child) WithReplicas(path string, count int32) (*Child, error) {
+	pointer := fields.ParsePointer(path)
+	for _, ignored := range c.options.Ignore {
+		if strings.HasPrefix(path+"/", ignored+"/") {
+			return nil, fmt.Errorf("%s: ignoreFields has %s, and replicas sets %s; remove one of them", c.ref, ignored, path)
+		}
+	}
+	o := c.Object()
+	if unstructured.SetNestedField(o.Object, int64(count), pointer...) != nil {
+		return nil, fmt.Errorf("%s: replicas cannot set %s, since a field on the way there is not a map", c.ref, path)
+	}
+	o.SetNamespace(c.ref.Namespace)
+	scaled, err := NewChild(o, c.options)
+	if err == nil {
+		scaled.scaledAt = path
+	}
+	return scaled, err
+}
+
+// needsWhole reports whether a cache's summary says too little about the child.
+func (c *Child) needsWhole() bool {
+	return c.options.Check != nil || c.scaledAt != "" && !manifest.BuiltIn(c.ref.Group)
+}
+
+// scalePaths are a kind's fields that hold counts, as JSON pointers.
+type scalePaths struct {
+	spec, status string
+	// countsReady is set if the kind has status.readyReplicas, which is then absent for zero.
+	countsReady bool
+}
+
+var usualPaths = scalePaths{spec: ReplicasPath, status: "/status/replicas"}
+
+// knownPaths remembers a kind's paths for one epoch of its cache. A change of a CRD ends its watches, but need not
+// cause a fresh list, so a parent that disagrees with them has them read again.
+type knownPaths struct {
+	mu    sync.Mutex
+	epoch uint64
+	read  time.Time
+	scalePaths
+}
+
+// checkScale makes sure that a child's count is where the member expects it. If not, the pass writes nothing.
+func (w *work) checkScale(ctx context.Context) *outcome {
+	if w.child.scaledAt == "" || w.closed != nil || w.target.Intent != Apply {
+		return nil
+	}
+	paths, err := w.scalePaths(ctx)
+	if err != nil {
+		return new(refused(w.ref, v1alpha1.ReasonNotScalable, fmt.Errorf("reading its CRD, which says where the count of replicas is: %w", err)))
+	}
+	if paths.spec == "" {
+		return new(trouble(v1alpha1.StateFailed, v1alpha1.ReasonNotScalable,
+			"%s: %s has no scale subresource in this member; give it one, or choose another replicas.target",
+			w.ref, membercache.KindName(w.gvk)).again())
+	}
+	if w.paths, w.scale.Path = paths, paths.spec; paths.spec != w.child.scaledAt {
+		return new(trouble(v1alpha1.StatePending, v1alpha1.ReasonNotScalable,
+			"%s: this member keeps the count at %s; waiting for the share to be put there", w.ref, paths.spec))
+	}
+	return nil
+}
+
+func (w *work) scalePaths(ctx context.Context) (paths scalePaths, err error) {
+	if manifest.BuiltIn(w.ref.Group) {
+		if w.Resource.HasScale {
+			paths = scalePaths{spec: ReplicasPath, countsReady: true}
+		}
+		return paths, nil
+	}
+	known := &w.kind.paths
+	known.mu.Lock()
+	paths, current := known.scalePaths, known.epoch == w.Epoch && (known.spec == w.child.scaledAt || time.Since(known.read) < time.Second)
+	known.mu.Unlock()
+	if current {
+		return paths, nil
+	}
+	c := client{
+		member: w.member, rest: w.conn.REST(), key: types.NamespacedName{Name: w.Resource.GroupResource().String()},
+		resource: schema.GroupVersionResource{Group: crdKind.Group, Version: "v1", Resource: "customresourcedefinitions"},
+	}
+	crd, err := c.get(ctx)
+	switch {
+	case err != nil:
+		return paths, err
+	case crd != nil:
+		paths = pathsOf(crd, w.gvk.Version)
+	case w.Resource.HasScale: // an extension server publishes no paths
+		paths = usualPaths
+	}
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	known.epoch, known.read, known.scalePaths = w.Epoch, time.Now(), paths
+	return paths, nil
+}
+
+func pathsOf(crd *unstructured.Unstructured, version string) (paths scalePaths) {
+	value, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+	versions, _ := value.([]any)
+	for _, item := range versions {
+		v, _ := item.(map[string]any)
+		if v["name"] != version {
+			continue
+		}
+		pointer := func(field string) string {
+			dotted, _, _ := unstructured.NestedString(v, "subresources", "scale", field)
+			if path := strings.NewReplacer("~", "~0", "/", "~1", ".", "/").Replace(dotted); len(path) <= maxPathLength {
+				return path
+			}
+			return ""
+		}
+		paths.spec, paths.status = pointer("specReplicasPath"), pointer("statusReplicasPath")
+		_, paths.countsReady, _ = unstructured.NestedFieldNoCopy(v,
+			"schema", "openAPIV3Schema", "properties", "status", "properties", "readyReplicas")
+	}
+	return paths
+}
+
+// countReady notes the ready replicas of the child that has a share. A scale subresource counts all replicas, ready or not,
+// so for a kind without status.readyReplicas they are ready while the child is healthy.
+func (w *work) countReady(o outcome) {
+	if w.child.scaledAt == "" || w.record == nil || !slices.Contains(w.record.parents, w.slot.mark) {
+		return
+	}
+	var object map[string]any
+	if w.scale.Ready = w.record.readyReplicas; w.paths.countsReady || json.Unmarshal(w.record.object, &object) != nil {
+		return
+	}
+	if _, counts, _ := unstructured.NestedInt64(object, "status", "readyReplicas"); !counts && o.state == v1alpha1.StateReady {
+		w.scale.Ready = countAt(object, fields.ParsePointer(w.paths.status)...)
+	}
+}
+
+func countAt(object map[string]any, path ...string) int32 {
+	count, _, _ := unstructured.NestedInt64(object, path...)
+	return int32(min(max(count, 0), 1<<31-1))
+}
