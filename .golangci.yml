@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [scale, soak]
+  build-tags: [scale]
   timeout: 30m
 
 issues:

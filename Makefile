@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -X main.version=$(VERSION)
 
-# Extra arguments for go test, the demo or the benchmark: make test ARGS='-run Drift -v'
+# Extra arguments for go test or the benchmark: make test ARGS='-run Drift -v'
 ARGS ?=
 
 # Tests spend most of their time waiting, so more of them run at once than there are cores.
@@ -33,11 +33,14 @@ test: tools ## Run unit and end-to-end tests with the race detector
 test-scale: tools ## Run the tests with thousands of objects
 	go test -tags scale -timeout 60m -run Scale ./e2e $(ARGS)
 
+# These two are built and then run, because go run would report a clean end after Ctrl-C as a failure.
 demo: tools ## Start a host and three members, and federate an application
-	@go run ./e2e/demo $(ARGS)
+	@go build -o bin/demo ./e2e/demo
+	@bin/demo
 
 bench: tools ## Measure Hanse beside a direct client; ARGS=-help lists the options
-	@go run ./e2e/bench $(ARGS)
+	@go build -o bin/bench ./e2e/bench
+	@bin/bench $(ARGS)
 
 SOAK ?= 30m
 soak: tools ## Mix edits, faults and kills on 1,000 parents for SOAK, by default 30m
