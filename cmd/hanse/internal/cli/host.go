@@ -2,13 +2,16 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/cmd/hanse/internal/cluster"
 )
@@ -51,6 +54,20 @@ func (g *globals) connect(ctx context.Context) (*host, error) {
 	config.UserAgent = "hanse-cli/" + versionOf(g.version)
 	h.Cluster, err = cluster.Connect(ctx, "the host", config)
 	return h, err
+}
+
+const fieldOwner = client.FieldOwner("hanse-cli")
+
+// fields are one level of a JSON merge patch.
+type fields map[string]any
+
+// merge patches an object, and replaces it with the result.
+func (h *host) merge(ctx context.Context, object client.Object, patch fields) error {
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return h.Patch(ctx, object, client.RawPatch(types.MergePatchType, body), fieldOwner)
 }
 
 // errTimeout is what poll returns when its time is up.

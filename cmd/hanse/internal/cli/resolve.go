@@ -123,10 +123,21 @@ func (h *host) member(ctx context.Context, ref string) (*v1alpha1.MemberCluster,
 	return m, nil
 }
 
-// refOf returns "fr/shop" or "cfr/shop".
-func refOf(p v1alpha1.Parent) string {
-	if _, namespaced := p.(*v1alpha1.FederatedResource); namespaced {
-		return "fr/" + p.GetName()
+// refOf returns "fr/shop", "cfr/shop" or "member/eu-1".
+func refOf(o client.Object) string {
+	switch o.(type) {
+	case *v1alpha1.FederatedResource:
+		return "fr/" + o.GetName()
+	case *v1alpha1.MemberCluster:
+		return "member/" + o.GetName()
 	}
-	return "cfr/" + p.GetName()
+	return "cfr/" + o.GetName()
+}
+
+// qualifiedName names a parent among those of all namespaces.
+func qualifiedName(p v1alpha1.Parent) string {
+	if p.GetNamespace() == "" {
+		return refOf(p)
+	}
+	return refOf(p) + " in " + p.GetNamespace()
 }

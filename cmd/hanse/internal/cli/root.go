@@ -46,8 +46,16 @@ func New(version string) *cobra.Command {
 	root.AddCommand(
 		controllerCommand(g.flags, version),
 		installCommand(g.flags),
+		joinCommand(g),
+		unjoinCommand(g),
+		approveCommand(g),
+		suspendCommand(g),
+		resumeCommand(g),
+		orphansCommand(g),
 		versionCommand(version),
 	)
+	_ = root.RegisterFlagCompletionFunc("namespace", g.complete(g.namespaceNames))
+	_ = root.RegisterFlagCompletionFunc("context", g.complete(g.contextNames))
 	return root
 }
 

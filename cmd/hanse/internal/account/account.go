@@ -1,0 +1,171 @@
+// Package account makes and removes the ServiceAccount through which one host acts in one member.
+//
+// The account, its token Secrets and its ClusterRoleBindings share a label. A new token or binding is made beside the old
+// one, which goes only once the host has stored the new, so a failure at any step leaves a joined member working.
+package account
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	// Mark is the label of an account's objects in the member, and the annotation of the host's Secret. It holds the account's name.
+	Mark = "hanse.dev/account"
+	// Namespace holds the account. Every cluster has it, and no tenant's parent can write there.
+	Namespace = metav1.NamespaceSystem
+	// DefaultRole is bound to a new account unless the user names another.
+	DefaultRole = "cluster-admin"
+)
+
+// Name is the account's name. It differs between hosts, so that one's unjoin does not lock out another.
+func Name(member, hostID string) string {
+	sum := sha256.Sum256([]byte(hostID + "/" + member))
+	return fmt.Sprintf("hanse-%.40s-%x", strings.ReplaceAll(member, ".", "-"), sum[:4])
+}
+
+// Account is an account in the making.
+type Account struct {
+	member client.Client
+	name   string
+	secret *corev1.Secret
+	// made are the objects that Undo deletes, and replaced those that Commit does.
+	made, replaced []client.Object
+}
+
+// New returns the account of that name, which need not exist.
+func New(member client.Client, name string) *Account { return &Account{member: member, name: name} }
+
+func (a *Account) labels() client.MatchingLabels { return client.MatchingLabels{Mark: a.name} }
+
+func (a *Account) serviceAccount() *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: a.name, Labels: a.labels()}}
+}
+
+func (a *Account) create(ctx context.Context, o client.Object) error {
+	err := a.member.Create(ctx, o)
+	if err == nil {
+		a.made = append(a.made, o)
+	}
+	return err
+}
+
+// Grant makes the account and binds it to a ClusterRole, which it returns. An empty role is the one that it has, else the default.
+func (a *Account) Grant(ctx context.Context, role string) (string, error) {
+	bindings := &rbacv1.ClusterRoleBindingList{}
+	if err := a.member.List(ctx, bindings, a.labels()); err != nil {
+		return "", err
+	}
+	if role == "" {
+		if role = DefaultRole; len(bindings.Items) > 0 {
+			role = bindings.Items[0].RoleRef.Name
+		}
+	}
+	if err := a.member.Get(ctx, client.ObjectKey{Name: role}, &rbacv1.ClusterRole{}); apierrors.IsNotFound(err) {
+		return "", fmt.Errorf("there is no ClusterRole %s; create it, or choose another with --cluster-role", role)
+	}
+	if err := client.IgnoreAlreadyExists(a.create(ctx, a.serviceAccount())); err != nil {
+		return "", err
+	}
+	bound := false
+	for i := range bindings.Items {
+		if b := &bindings.Items[i]; b.RoleRef.Name == role {
+			bound = true
+		} else {
+			a.replaced = append(a.replaced, b)
+		}
+	}
+	if bound {
+		return role, nil
+	}
+	return role, a.create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: a.name + "-", Labels: a.labels()},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace, Name: a.name}},
+	})
+}
+
+// AskForToken keeps the Secret that holds the token inUse, if there is one, and otherwise makes a new one.
+func (a *Account) AskForToken(ctx context.Context, inUse string) error {
+	secrets := &corev1.SecretList{}
+	if err := a.member.List(ctx, secrets, a.labels(), client.InNamespace(Namespace)); err != nil {
+		return err
+	}
+	for i := range secrets.Items {
+		if s := &secrets.Items[i]; a.secret == nil && inUse != "" && string(s.Data[corev1.ServiceAccountTokenKey]) == inUse {
+			a.secret = s
+		} else {
+			a.replaced = append(a.replaced, s)
+		}
+	}
+	if a.secret != nil {
+		return nil
+	}
+	a.secret = &corev1.Secret{Type: corev1.SecretTypeServiceAccountToken, ObjectMeta: metav1.ObjectMeta{
+		Namespace: Namespace, GenerateName: a.name + "-", Labels: a.labels(), Annotations: map[string]string{corev1.ServiceAccountNameKey: a.name},
+	}}
+	return a.create(ctx, a.secret)
+}
+
+// Token returns the token, or "" while the member's token controller has not filled it in.
+func (a *Account) Token(ctx context.Context) (string, error) {
+	err := a.member.Get(ctx, client.ObjectKeyFromObject(a.secret), a.secret)
+	return string(a.secret.Data[corev1.ServiceAccountTokenKey]), err
+}
+
+// Commit deletes the tokens and bindings that have been replaced.
+func (a *Account) Commit(ctx context.Context) error { return a.delete(ctx, a.replaced) }
+
+// Undo deletes what this run has made.
+func (a *Account) Undo(ctx context.Context) error { return a.delete(ctx, a.made) }
+
+func (a *Account) delete(ctx context.Context, objects []client.Object) error {
+	for _, o := range slices.Backward(objects) {
+		if err := a.member.Delete(ctx, o, client.Preconditions{UID: new(o.GetUID())}); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Remove ends the account. The client may be the account itself, which loses its rights with the binding. So the binding
+// becomes the account's owner first, and the member's own controllers can do the rest.
+func (a *Account) Remove(ctx context.Context) error {
+	bindings := &rbacv1.ClusterRoleBindingList{}
+	if err := a.member.List(ctx, bindings, a.labels()); err != nil {
+		return err
+	}
+	owned := a.serviceAccount()
+	var all []client.Object
+	for i := range bindings.Items {
+		b := &bindings.Items[i]
+		all = append(all, b)
+		owned.OwnerReferences = append(owned.OwnerReferences,
+			metav1.OwnerReference{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRoleBinding", Name: b.Name, UID: b.UID})
+	}
+	if err := a.member.Patch(ctx, owned, client.MergeFrom(a.serviceAccount())); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if err := a.delete(ctx, all); err != nil {
+		return err
+	}
+	err := a.member.Delete(ctx, owned)
+	if len(all) > 0 && (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// RemovalCommand is how a person removes the account.
+func RemovalCommand(name string) string {
+	return fmt.Sprintf("kubectl delete serviceaccounts,secrets,clusterrolebindings -n %s -l %s=%s", Namespace, Mark, name)
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+)
+
+// statusPatience is how long a running controller may need to answer a change.
+const statusPatience = 10 * time.Second
+
+// approval is what approve reports.
+type approval struct {
+	// Object is what carries the token, such as fr/shop or member/eu-1.
+	Object  string `json:"object"`
+	Token   string `json:"token"`
+	Message string `json:"message"`
+}
+
+func approveCommand(g *globals) *cobra.Command {
+	var member string
+	var dryRun bool
+	var format output.Format
+	cmd := &cobra.Command{
+		Use:   "approve (NAME | --member NAME)",
+		Short: "End what a parent or a member waits for",
+		Long: `End the waits that a parent's status.approvals lists now, such as removals that the brake holds, a prune that
+waits for health, or a deletion that waits for a dead member. An approval ends no later wait.
+With --member, release the removals that the member's own brake holds. With nothing to approve, the exit status is 1.`,
+		Example: `  # See what an approval would do, then give it
+  hanse approve shop -n shop --dry-run
+  hanse approve shop -n shop
+
+  # Let most parents leave a member
+  hanse approve --member eu-1`,
+		Args:              parentOrMember(&member),
+		ValidArgsFunction: g.completeArguments(g.parentNames),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			h, err := g.connect(ctx)
+			if err != nil {
+				return err
+			}
+			var parent v1alpha1.Parent
+			var waits []v1alpha1.Approval
+			if member != "" {
+				waits, err = h.memberWaits(ctx, member)
+			} else if parent, err = h.observedParent(ctx, args[0], &output.Progress{To: cmd.ErrOrStderr()}); err == nil {
+				if waits = parent.GetStatus().Approvals; len(waits) == 0 {
+					err = fmt.Errorf("%[1]s waits for no approval; hanse why %[1]s says how it stands", refOf(parent))
+				}
+			}
+			if err != nil {
+				return err
+			}
+			given, err := h.approve(ctx, parent, waits, dryRun)
+			if format != "" {
+				return errors.Join(err, format.Print(cmd.OutOrStdout(), given))
+			}
+			verb := "approved"
+			if dryRun {
+				verb = "would be approved"
+			}
+			for _, a := range given {
+				output.Linef(cmd.OutOrStdout(), "%s %s: %s", a.Object, verb, a.Message)
+			}
+			return err
+		},
+	}
+	g.memberFlag(cmd, &member, "Approve for this member, not for a parent")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only say what would be approved")
+	formatFlag(cmd, &format)
+	return cmd
+}
+
+// parentOrMember asks for either an argument or --member.
+func parentOrMember(member *string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 1 || (len(args) == 1) == (*member != "") {
+			return fmt.Errorf("name one parent or one member; the usage is: %s", cmd.UseLine())
+		}
+		if name, isMember := strings.CutPrefix(strings.Join(args, ""), "member/"); isMember {
+			*member = name
+		}
+		return nil
+	}
+}
+
+// observedParent returns a parent whose status is that of its spec. The tokens of an older status would end no wait.
+func (h *host) observedParent(ctx context.Context, ref string, progress *output.Progress) (p v1alpha1.Parent, err error) {
+	err = poll(ctx, statusPatience, func() (bool, error) {
+		if p, err = h.parent(ctx, ref); err != nil || observed(p) {
+			return true, err
+		}
+		progress.Sayf("Waiting for the controller to see the last change of %s", refOf(p))
+		return false, nil
+	})
+	if errors.Is(err, errTimeout) {
+		return nil, fmt.Errorf("the status of %s is older than its last change; check that the controller is running, and try again", refOf(p))
+	}
+	return p, err
+}
+
+func observed(p v1alpha1.Parent) bool { return p.GetStatus().ObservedGeneration == p.GetGeneration() }
+
+// memberWaits collects a member's waits, which only the parents' statuses hold.
+func (h *host) memberWaits(ctx context.Context, ref string) ([]v1alpha1.Approval, error) {
+	m, err := h.member(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	parents, err := h.parents(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	var waits []v1alpha1.Approval
+	for _, p := range parents {
+		for _, a := range p.GetStatus().Approvals {
+			if observed(p) && a.Member == m.Name && !slices.Contains(waits, a) {
+				waits = append(waits, a)
+			}
+		}
+	}
+	if len(waits) == 0 {
+		return nil, fmt.Errorf("the member %s waits for no approval; hanse status -A shows the parents that wait for their own", m.Name)
+	}
+	return waits, nil
+}
+
+// approve replaces the annotation on each object that has a wait, and returns the approvals that it gave.
+func (h *host) approve(ctx context.Context, parent client.Object, waits []v1alpha1.Approval, dryRun bool) ([]approval, error) {
+	byMember := map[string][]v1alpha1.Approval{}
+	for _, a := range waits {
+		byMember[a.Member] = append(byMember[a.Member], a)
+	}
+	given := []approval{}
+	for _, member := range slices.Sorted(maps.Keys(byMember)) {
+		object := parent
+		if member != "" {
+			object = &v1alpha1.MemberCluster{}
+			object.SetName(member)
+		}
+		var tokens []string
+		for _, a := range byMember[member] {
+			tokens = append(tokens, a.Token)
+		}
+		if !dryRun {
+			annotations := fields{v1alpha1.AnnotationApprove: strings.Join(tokens, ",")}
+			if err := h.merge(ctx, object, fields{"metadata": fields{"annotations": annotations}}); err != nil {
+				return given, fmt.Errorf("approving for %s: %w", refOf(object), err)
+			}
+		}
+		for _, a := range byMember[member] {
+			given = append(given, approval{Object: refOf(object), Token: a.Token, Message: a.Message})
+		}
+	}
+	return given, nil
+}

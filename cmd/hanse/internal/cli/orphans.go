@@ -1,0 +1,271 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/cluster"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+	"hanse.dev/hanse/federation/inspect"
+	"hanse.dev/hanse/propagate"
+)
+
+// orphan is a child whose parents are all gone.
+type orphan struct {
+	Member     string   `json:"member"`
+	APIVersion string   `json:"apiVersion"`
+	Kind       string   `json:"kind"`
+	Namespace  string   `json:"namespace,omitempty"`
+	Name       string   `json:"name"`
+	Parents    []string `json:"parents"`
+	Deleted    bool     `json:"deleted"`
+	// Kept says why --delete passes over it.
+	Kept string `json:"kept,omitempty"`
+
+	object *metav1.PartialObjectMetadata
+	marks  propagate.Marks
+}
+
+// search is the look for orphans in one member.
+type search struct {
+	member  *v1alpha1.MemberCluster
+	cluster *cluster.Cluster
+	found   []*orphan
+	// err says that the search was not complete.
+	err error
+}
+
+func orphansCommand(g *globals) *cobra.Command {
+	var access fleetAccess
+	var remove bool
+	var format output.Format
+	cmd := &cobra.Command{
+		Use:   "orphans",
+		Short: "List, or delete, children whose parent is gone",
+		Long: `Search every kind in every member for objects that carry this installation's marks, and whose parents the host
+says do not exist. They come from abandoned deletions, removed finalizers, and members that were unregistered for a time.
+Creating the parent again takes them up in place. What deletionPolicy: Orphan left behind has no marks, and is not listed.
+
+--delete deletes nothing if the host cannot be read, and nothing in a member that is suspended or could not be searched
+completely. It keeps Namespaces, CRDs, volumes and claims unless they have the annotation hanse.dev/deletion-policy: Delete.`,
+		Example: "  hanse orphans\n  hanse orphans --member eu-1 --delete",
+		Args:    arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			h, err := g.connect(ctx)
+			if err != nil {
+				return err
+			}
+			searches, err := h.findOrphans(ctx, &access, &output.Progress{To: cmd.ErrOrStderr()})
+			if err != nil {
+				return err
+			}
+			if remove {
+				each(len(searches), func(i int) { h.deleteOrphans(ctx, searches[i]) })
+			}
+			all, failures := []*orphan{}, []error{}
+			for _, s := range searches {
+				if all = append(all, s.found...); s.err != nil {
+					failures = append(failures, cluster.Explain(fmt.Errorf("%s: %w", s.member.Name, s.err)))
+				}
+			}
+			switch {
+			case format != "":
+				err = format.Print(cmd.OutOrStdout(), all)
+			case len(all) > 0:
+				err = orphanTable(all).Print(cmd.OutOrStdout())
+			case len(failures) == 0:
+				output.Linef(cmd.ErrOrStderr(), "No orphans found")
+			}
+			return errors.Join(append(failures, err)...)
+		},
+	}
+	access.addFlags(cmd, g)
+	cmd.Flags().BoolVar(&remove, "delete", false, "Delete them")
+	formatFlag(cmd, &format)
+	return cmd
+}
+
+func orphanTable(orphans []*orphan) *output.Table {
+	table := output.NewTable("MEMBER", "NAMESPACE", "KIND", "NAME", "PARENT", "STATUS")
+	for _, o := range orphans {
+		status := "Orphaned"
+		if o.Deleted {
+			status = "Deleted"
+		} else if o.Kept != "" {
+			status = "Kept: " + o.Kept
+		}
+		table.Add(o.Member, cmp.Or(o.Namespace, "-"), o.Kind, o.Name, strings.Join(o.Parents, ", "), status)
+	}
+	return table
+}
+
+// findOrphans asks about parents after it has listed the children: a parent is older than its children, so none is missed.
+func (h *host) findOrphans(ctx context.Context, access *fleetAccess, progress *output.Progress) ([]*search, error) {
+	members, err := h.members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := access.prepare(ctx, h, members); err != nil {
+		return nil, err
+	}
+	installation, err := inspect.Identify(ctx, h, h.hanseNamespace)
+	if err != nil {
+		return nil, err
+	}
+	if installation.InstallationID == "" {
+		return nil, fmt.Errorf("the host has no ConfigMap %s/%s, which says whose children are this installation's; "+
+			"start the controller, restore the ConfigMap, or pass --hanse-namespace", h.hanseNamespace, v1alpha1.InstallationConfigMap)
+	}
+	var searches []*search
+	for i := range members {
+		if m := &members[i]; access.wants(m.Name) && memberReason(m) != v1alpha1.ReasonDuplicateCluster {
+			searches = append(searches, &search{member: m})
+		}
+	}
+	progress.Sayf("Searching %s", output.Count(len(searches), "member"))
+	each(len(searches), func(i int) {
+		s := searches[i]
+		if s.cluster, s.err = access.connect(ctx, h, s.member); s.err == nil {
+			s.err = s.listChildren(ctx, installation)
+		}
+	})
+	known := map[propagate.Ref]bool{}
+	for _, s := range searches {
+		children := s.found
+		s.found = nil
+		for _, o := range children {
+			gone, err := h.allGone(ctx, o.marks.Parents, known)
+			switch {
+			case meta.IsNoMatchError(err):
+				o.Kept, gone = "the host does not serve its parent's kind, so that may only be hidden", true
+			case err != nil:
+				return nil, fmt.Errorf("the host cannot say whether a parent exists, so nothing is listed or deleted: %w", err)
+			}
+			if gone {
+				s.found = append(s.found, o)
+			}
+		}
+	}
+	return searches, nil
+}
+
+func (s *search) listChildren(ctx context.Context, installation propagate.Installation) error {
+	id, err := s.cluster.ID(ctx)
+	if err != nil {
+		return err
+	}
+	groups, incomplete := discovery.ServerPreferredResourcesWithContext(ctx, s.cluster.Discovery)
+	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, groups) {
+		for _, resource := range group.APIResources {
+			kind := schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind)
+			list := &metav1.PartialObjectMetadataList{}
+			list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+			err := s.cluster.List(ctx, list, client.MatchingLabels{v1alpha1.LabelInstallation: installation.InstallationID})
+			var answer apierrors.APIStatus
+			switch {
+			case apierrors.IsNotFound(err) || meta.IsNoMatchError(err): // its CRD has just gone
+			case errors.As(err, &answer):
+				incomplete = cmp.Or(incomplete, err)
+			case err != nil:
+				return fmt.Errorf("the search is incomplete, so nothing is deleted there: %w", err)
+			}
+			for i := range list.Items {
+				list.Items[i].SetGroupVersionKind(kind)
+				s.add(&list.Items[i], installation.MarksOf(&list.Items[i], id))
+			}
+		}
+	}
+	slices.SortFunc(s.found, func(a, b *orphan) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	if incomplete != nil {
+		return fmt.Errorf("the search is incomplete, so nothing is deleted there: %w", incomplete)
+	}
+	return nil
+}
+
+func (s *search) add(object *metav1.PartialObjectMetadata, marks propagate.Marks) {
+	if len(marks.Parents) == 0 {
+		return
+	}
+	o := &orphan{
+		Member: s.member.Name, APIVersion: object.APIVersion, Kind: object.Kind, Namespace: object.Namespace, Name: object.Name,
+		object: object, marks: marks,
+	}
+	for _, parent := range marks.Parents {
+		o.Parents = append(o.Parents, parent.String())
+	}
+	if marks.Kept {
+		o.Kept = "its deletion policy is Orphan"
+	} else if s.member.Spec.Suspend {
+		o.Kept = "the member is suspended"
+	}
+	s.found = append(s.found, o)
+}
+
+// allGone reports whether the host says of each parent that it does not exist. known keeps the answers, and may be nil.
+func (h *host) allGone(ctx context.Context, parents []propagate.Ref, known map[propagate.Ref]bool) (bool, error) {
+	for _, parent := range parents {
+		gone, asked := known[parent]
+		if !asked {
+			var err error
+			if gone, err = inspect.Gone(ctx, h, parent); err != nil {
+				return false, err
+			}
+			if known != nil {
+				known[parent] = gone
+			}
+		}
+		if !gone {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// deleteOrphans asks the host again before each deletion, since a restore may be bringing parents back.
+func (h *host) deleteOrphans(ctx context.Context, s *search) {
+	if s.err != nil {
+		return
+	}
+	for _, o := range slices.SortedStableFunc(slices.Values(s.found), func(a, b *orphan) int { return cmp.Compare(b.marks.Tier, a.marks.Tier) }) {
+		if o.Kept != "" {
+			continue
+		}
+		gone, err := h.allGone(ctx, o.marks.Parents, nil)
+		if err != nil {
+			s.err = errors.Join(s.err, fmt.Errorf("the host cannot say whether a parent exists, so the rest is not deleted: %w", err))
+			return
+		}
+		if !gone {
+			o.Kept = "its parent is back"
+			continue
+		}
+		err = s.cluster.Delete(ctx, o.object, client.PropagationPolicy(metav1.DeletePropagationBackground),
+			client.Preconditions{UID: &o.object.UID, ResourceVersion: &o.object.ResourceVersion})
+		var answer apierrors.APIStatus
+		switch o.Deleted = client.IgnoreNotFound(err) == nil; {
+		case o.Deleted:
+		case apierrors.IsConflict(err):
+			s.err = errors.Join(s.err, fmt.Errorf("%s %s has changed since it was listed; run the command again", o.Kind, o.Name))
+		default:
+			if s.err = errors.Join(s.err, fmt.Errorf("deleting %s %s: %w", o.Kind, o.Name, err)); !errors.As(err, &answer) {
+				return
+			}
+		}
+	}
+}

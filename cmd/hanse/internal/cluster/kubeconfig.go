@@ -1,0 +1,77 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+)
+
+// Kubeconfig is the user's own way to a member. It may name files and plugins, and never falls back on other credentials.
+type Kubeconfig struct {
+	*clientcmdapi.Config
+	name string
+}
+
+var syntaxLine = regexp.MustCompile(`yaml: (line \d+): `)
+
+// LoadKubeconfig reads a file or, for "", what kubectl would. Its errors quote nothing from the file.
+func LoadKubeconfig(path string) (*Kubeconfig, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = path, nil
+	name := cmp.Or(path, "the kubeconfig")
+	file, err := rules.Load()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s does not exist; check --member-kubeconfig", name)
+	case err == nil:
+		return &Kubeconfig{file, name}, nil
+	}
+	if line := syntaxLine.FindStringSubmatch(err.Error()); line != nil {
+		return nil, fmt.Errorf("%s has a syntax error near %s; correct it", name, line[1])
+	}
+	return nil, fmt.Errorf("%s cannot be read as a kubeconfig; check it with kubectl config view --kubeconfig", name)
+}
+
+// Choose returns the client config of a context: the named one, else the current one, else the only one.
+func (k *Kubeconfig) Choose(name string) (*rest.Config, *clientcmdapi.Cluster, error) {
+	contexts := slices.Sorted(maps.Keys(k.Contexts))
+	if name = cmp.Or(name, k.CurrentContext); name == "" && len(contexts) == 1 {
+		name = contexts[0]
+	}
+	switch {
+	case len(contexts) == 0:
+		return nil, nil, fmt.Errorf("%s has no context; give the member's kubeconfig, as one YAML document", k.name)
+	case name == "":
+		return nil, nil, fmt.Errorf("%s has no current-context; choose one of %s with --member-context", k.name, output.Some(contexts))
+	case k.Contexts[name] == nil:
+		return nil, nil, fmt.Errorf("%s has no context %s; choose one of %s with --member-context", k.name, name, output.Some(contexts))
+	case k.Clusters[k.Contexts[name].Cluster] == nil:
+		return nil, nil, fmt.Errorf("%s lacks the cluster that its context %s names; add it", k.name, name)
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*k.Config, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, nil, fmt.Errorf("the context %s of %s cannot be used: %w", name, k.name, err)
+	}
+	return config, k.Clusters[k.Contexts[name].Cluster], nil
+}
+
+// ID returns the cluster's identity, the UID of its kube-system namespace.
+func (c *Cluster) ID(ctx context.Context) (string, error) {
+	system := &corev1.Namespace{}
+	err := c.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, system)
+	return string(system.UID), err
+}

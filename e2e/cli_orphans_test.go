@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/e2e/internal/harness"
+	"hanse.dev/hanse/e2e/internal/proxy"
+)
+
+func TestOrphansCommand(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+	const parent = `
+apiVersion: hanse.dev/v1alpha1
+kind: FederatedResource
+metadata: {name: %s}
+spec:
+  placement: {clusters: [a]}
+  manifests:
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: shared}}
+  %s`
+	const claim = `spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`
+	e.Apply(parent, "stays", "")
+	e.Apply(parent, "gone", `- {apiVersion: v1, kind: ConfigMap, metadata: {name: lost}}
+  - {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: edited}}
+  - {apiVersion: v1, kind: Secret, metadata: {name: precious, annotations: {hanse.dev/deletion-policy: Orphan}}}
+  - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, `+claim+`}
+  - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: scratch, annotations: {hanse.dev/deletion-policy: Delete}}, `+claim+`}`)
+	e.WaitReady("fr/stays")
+	e.WaitField("fr/gone", ".status.summary.applied", "1")
+	cli(t, e, 0, "orphans -o json").prints("[]")
+	e.Controller.Stop()
+	e.Patch("fr/gone", "metadata: {finalizers: null}")
+	e.Delete("fr/gone")
+
+	lost := e.A.Get("cm/lost")
+	const stranger = `{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, labels: {hanse.dev/installation: %q},
+	  annotations: {hanse.dev/child: %q, hanse.dev/parents: %q}}}`
+	id, parents := lost.GetLabels()[v1alpha1.LabelInstallation], lost.GetAnnotations()[v1alpha1.AnnotationParents]
+	e.A.Apply(stranger, "copy", id, "/ConfigMap/"+e.NS+"/lost", parents)
+	e.A.Apply(stranger, "foreign", "another", "/ConfigMap/"+e.NS+"/foreign", parents)
+	e.A.Apply(stranger, "garbled", id, "/ConfigMap/"+e.NS+"/garbled", `["what"]`)
+	e.A.Apply(stranger, "hidden", id, "/ConfigMap/"+e.NS+"/hidden", `["example.com/Unserved/default/x"]`)
+	e.ResetRequests()
+	cli(t, e, 0, "orphans").omits("shared", "copy", "foreign", "garbled").
+		prints("a $NS ConfigMap lost FederatedResource $NS/gone Orphaned", "data FederatedResource $NS/gone Kept", "hidden Unserved default/x Kept")
+
+	for _, status := range []int{http.StatusForbidden, http.StatusNotFound} {
+		e.Proxy().Refuse(status, proxy.Resource("federatedresources"))
+		cli(t, e, 1, "orphans --delete --kubeconfig "+e.Admin().KubeconfigFile()).says("the host cannot say")
+		e.Proxy().Heal()
+	}
+	e.A.Proxy().Refuse(http.StatusForbidden, proxy.Resource("jobs"))
+	cli(t, e, 1, "orphans --delete").says("a: the search is incomplete").prints("lost")
+	e.A.Proxy().Heal()
+	e.A.Proxy().Refuse(http.StatusServiceUnavailable, proxy.Discovery)
+	cli(t, e, 1, "orphans --delete").says("a: the search is incomplete")
+	e.A.Proxy().Heal()
+	e.Hanse("suspend", "--member", "a")
+	cli(t, e, 0, "orphans --delete").prints("Kept: the member is suspended")
+	e.Hanse("resume", "--member", "a")
+	e.A.ExpectWrites(0)
+
+	e.A.Proxy().Before(func(proxy.Request) { e.A.Patch("role/edited", "metadata: {labels: {taken: over}}") }, proxy.Verb("delete"), proxy.Name("edited"))
+	cli(t, e, 1, "orphans --delete").says("Role edited has changed").prints("lost FederatedResource $NS/gone Deleted")
+	e.A.ExpectWrites(3, proxy.Verb("delete"))
+	e.A.WaitGone("cm/lost")
+	for _, ref := range []string{"role/edited", "cm/shared", "cm/copy", "cm/foreign", "cm/garbled", "cm/hidden", "secret/precious", "pvc/data"} {
+		e.A.Expect(ref, ".metadata.deletionTimestamp", "")
+	}
+
+	e.A.Proxy().Heal()
+	e.In("hanse-system").Delete("secret/a")
+	cli(t, e, 1, "orphans").says("pass --member-kubeconfig")
+	cli(t, e, 0, "orphans --delete --member-kubeconfig "+e.A.Admin().KubeconfigFile()).prints("edited FederatedResource $NS/gone Deleted")
+}

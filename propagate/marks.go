@@ -1,0 +1,54 @@
+package propagate
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"hanse.dev/hanse/membercache"
+)
+
+// Installation is what a command needs in order to judge a member's objects as the controller does. See [Options].
+type Installation struct {
+	InstallationID, HostID, HostNamespace string
+}
+
+// Marks are what an object says of its own ownership.
+type Marks struct {
+	// Parents is empty unless the object is a child of this installation, with marks that are its own and can be read.
+	Parents []Ref
+	// Kept is set if the object would be orphaned, not deleted, whatever its parent's deletionPolicy.
+	Kept bool
+	// Tier orders removal, from the highest down.
+	Tier int
+}
+
+// MarksOf reads an object of the cluster with that id. The object must have its kind.
+func (i Installation) MarksOf(object *metav1.PartialObjectMetadata, clusterID string) Marks {
+	gvk := object.GroupVersionKind()
+	o := &unstructured.Unstructured{}
+	o.SetGroupVersionKind(gvk)
+	o.SetNamespace(object.Namespace)
+	o.SetName(object.Name)
+	o.SetLabels(object.Labels)
+	o.SetAnnotations(object.Annotations)
+	w := &work{pass: i.pass(&Target{}, clusterID), ref: Ref{gvk.Group, gvk.Kind, object.Namespace, object.Name}}
+	w.record = w.member.reduce(o, membercache.Resource{GroupVersionResource: gvk.GroupVersion().WithResource("")}, membercache.Metadata)
+	marks := Marks{Kept: w.orphans(), Tier: int(tierOf(gvk.GroupKind()))}
+	for _, mark := range w.record.parents {
+		parent, valid := parseMark(mark)
+		if !valid || parent.Kind == "" || parent.Name == "" || w.record.installation != i.InstallationID {
+			return Marks{}
+		}
+		marks.Parents = append(marks.Parents, parent)
+	}
+	return marks
+}
+
+// pass returns a pass of a member that has no queue, no caches and no other parent.
+func (i Installation) pass(t *Target, clusterID string) *pass {
+	return &pass{
+		member: &Member{options: Options{InstallationID: i.InstallationID, HostID: i.HostID, HostNamespace: i.HostNamespace}},
+		slot:   &slot{parent: t.Parent, mark: t.Parent.mark()},
+		target: t, isHost: clusterID == i.HostID,
+	}
+}
