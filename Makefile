@@ -18,8 +18,9 @@ help: ## List the targets
 build: ## Build bin/hanse
 	go build -ldflags '$(LDFLAGS)' -o bin/hanse ./cmd/hanse
 
-generate: ## Regenerate deep copies and CRDs from api/
+generate: ## Regenerate deep copies, CRDs and the command reference
 	go tool -modfile=e2e/tools/generate/go.mod controller-gen object crd paths=./api/... output:crd:dir=config/crd
+	go run ./cmd/hanse/internal/reference docs/commands.md
 
 lint: ## Run golangci-lint on all code and tests
 	@lint=$$(go run ./e2e/tools/install golangci-lint) && set -x && "$$lint" run ./...

@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"errors"
 	"net/http"
 	"testing"
+
+	"k8s.io/client-go/discovery"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/e2e/internal/harness"
@@ -10,7 +13,7 @@ import (
 )
 
 func TestOrphansCommand(t *testing.T) {
-	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+	e := harness.Start(t, harness.Needs{Private: 1, Proxy: true})
 	const parent = `
 apiVersion: hanse.dev/v1alpha1
 kind: FederatedResource
@@ -55,7 +58,7 @@ spec:
 	cli(t, e, 1, "orphans --delete").says("a: the search is incomplete").prints("lost")
 	e.A.Proxy().Heal()
 	e.A.Proxy().Refuse(http.StatusServiceUnavailable, proxy.Discovery)
-	cli(t, e, 1, "orphans --delete").says("a: the search is incomplete")
+	cli(t, e, 1, "orphans --delete").says("a: failed to get server groups")
 	e.A.Proxy().Heal()
 	e.Hanse("suspend", "--member", "a")
 	cli(t, e, 0, "orphans --delete").prints("Kept: the member is suspended")
@@ -73,5 +76,19 @@ spec:
 	e.A.Proxy().Heal()
 	e.In("hanse-system").Delete("secret/a")
 	cli(t, e, 1, "orphans").says("pass --member-kubeconfig")
-	cli(t, e, 0, "orphans --delete --member-kubeconfig "+e.A.Admin().KubeconfigFile()).prints("edited FederatedResource $NS/gone Deleted")
+	own := " --member-kubeconfig " + e.A.Admin().KubeconfigFile()
+	cli(t, e, 0, "orphans --delete"+own).prints("edited FederatedResource $NS/gone Deleted")
+
+	// One group whose server is missing makes discovery partial.
+	e.A.Apply(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com}, spec: {group: dead.example.com,
+	  version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: $NS, name: missing}}}`)
+	e.Eventually(func() error {
+		if _, err := discovery.NewDiscoveryClientForConfigOrDie(e.A.Config()).ServerPreferredResources(); !discovery.IsGroupDiscoveryFailedError(err) {
+			return errors.Join(errors.New("discovery is not partial yet"), err)
+		}
+		return nil
+	})
+	e.A.Apply(stranger, "late", id, "/ConfigMap/"+e.NS+"/late", parents)
+	cli(t, e, 1, "orphans --delete"+own).says("a: the search is incomplete", "dead.example.com").prints("late FederatedResource $NS/gone Orphaned")
+	e.A.Expect("cm/late", ".metadata.deletionTimestamp", "")
 }

@@ -132,7 +132,7 @@ func (h *host) memberWaits(ctx context.Context, ref string) ([]v1alpha1.Approval
 		}
 	}
 	if len(waits) == 0 {
-		return nil, fmt.Errorf("the member %s waits for no approval; hanse status -A shows the parents that wait for their own", m.Name)
+		return nil, fmt.Errorf("the member %s waits for no approval; hanse status shows the parents that wait for their own", m.Name)
 	}
 	return waits, nil
 }

@@ -36,7 +36,14 @@ func (h *host) secret(ctx context.Context, key client.ObjectKey) (*corev1.Secret
 	return secret, nil
 }
 
-func clusterIDOf(m *v1alpha1.MemberCluster) string { return cmp.Or(m.Spec.ClusterID, m.Status.ClusterID) }
+func (h *host) noInstallation() error {
+	return fmt.Errorf("the host has no ConfigMap %s/%s, which says whose children are this installation's; "+
+		"start the controller, restore the ConfigMap, or pass --hanse-namespace", h.hanseNamespace, v1alpha1.InstallationConfigMap)
+}
+
+func clusterIDOf(m *v1alpha1.MemberCluster) string {
+	return cmp.Or(m.Spec.ClusterID, m.Status.ClusterID)
+}
 
 func memberReason(m *v1alpha1.MemberCluster) string {
 	if ready := meta.FindStatusCondition(m.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
@@ -107,7 +114,9 @@ func (a *fleetAccess) prepare(ctx context.Context, h *host, members []v1alpha1.M
 	return nil
 }
 
-func (a *fleetAccess) wants(member string) bool { return len(a.only) == 0 || slices.Contains(a.only, member) }
+func (a *fleetAccess) wants(member string) bool {
+	return len(a.only) == 0 || slices.Contains(a.only, member)
+}
 
 // connect returns a member that has answered, and is the cluster that was registered.
 func (a *fleetAccess) connect(ctx context.Context, h *host, m *v1alpha1.MemberCluster) (*cluster.Cluster, error) {

@@ -127,8 +127,7 @@ func (h *host) findOrphans(ctx context.Context, access *fleetAccess, progress *o
 		return nil, err
 	}
 	if installation.InstallationID == "" {
-		return nil, fmt.Errorf("the host has no ConfigMap %s/%s, which says whose children are this installation's; "+
-			"start the controller, restore the ConfigMap, or pass --hanse-namespace", h.hanseNamespace, v1alpha1.InstallationConfigMap)
+		return nil, h.noInstallation()
 	}
 	var searches []*search
 	for i := range members {

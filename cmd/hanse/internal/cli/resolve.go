@@ -71,7 +71,7 @@ func parseParent(ref string) (candidates []v1alpha1.Parent, name string, err err
 }
 
 func (h *host) noParent(ctx context.Context, ref, name string) error {
-	next := "hanse status -A lists the parents"
+	next := "hanse status lists the parents"
 	namesakes := &metav1.PartialObjectMetadataList{}
 	namesakes.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(v1alpha1.KindFederatedResource + "List"))
 	if h.List(ctx, namesakes, client.MatchingFields{"metadata.name": name}) == nil && len(namesakes.Items) > 0 {

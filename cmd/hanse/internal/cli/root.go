@@ -4,6 +4,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -22,11 +24,17 @@ import (
 	"hanse.dev/hanse/cmd/hanse/internal/output"
 )
 
+const rootHelp = `Keep objects right in a fleet of Kubernetes clusters.
+
+Parents on the host put their children into the members. A NAME of a parent is shop, fr/shop or cfr/shop.
+Every command takes kubectl's connection flags, also those that are not listed, such as --as and --token.`
+
 // New returns the root command.
 func New(version string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "hanse",
 		Short:         "Keep objects right in a fleet of Kubernetes clusters",
+		Long:          rootHelp,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
@@ -38,7 +46,13 @@ func New(version string) *cobra.Command {
 	}
 	g := &globals{flags: genericclioptions.NewConfigFlags(true), version: version}
 	g.flags.AddFlags(root.PersistentFlags())
-	root.PersistentFlags().Lookup("request-timeout").Usage = "How long one request to a cluster may take; 0 is " + cluster.DefaultTimeout.String()
+	root.PersistentFlags().VisitAll(func(f *pflag.Flag) {
+		usage := map[string]string{
+			"kubeconfig": "The kubeconfig of the host", "context": "The host's context in it", "namespace": "The namespace of a parent",
+			"request-timeout": "How long one request to a cluster may take; 0 is " + cluster.DefaultTimeout.String(),
+		}[f.Name]
+		f.Usage, f.Hidden = cmp.Or(usage, f.Usage), usage == "" // the rest would bury each command's own flags
+	})
 	root.PersistentFlags().StringVar(&g.hanseNamespace, "hanse-namespace", v1alpha1.DefaultNamespace, "The controller's namespace on the host")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
@@ -48,6 +62,10 @@ func New(version string) *cobra.Command {
 		installCommand(g.flags),
 		joinCommand(g),
 		unjoinCommand(g),
+		federateCommand(g),
+		diffCommand(g),
+		statusCommand(g),
+		whyCommand(g),
 		approveCommand(g),
 		suspendCommand(g),
 		resumeCommand(g),
@@ -108,6 +126,6 @@ func arguments(least, most int) cobra.PositionalArgs {
 
 // formatFlag adds -o.
 func formatFlag(cmd *cobra.Command, format *output.Format) {
-	cmd.Flags().VarP(format, "output", "o", "Print the result for a program")
+	cmd.Flags().VarP(format, "output", "o", "Print the result as json or yaml")
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 }

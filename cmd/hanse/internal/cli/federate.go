@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"hanse.dev/hanse/cmd/hanse/internal/federate"
+	"hanse.dev/hanse/cmd/hanse/internal/manifests"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+)
+
+func federateCommand(g *globals) *cobra.Command {
+	var o federate.Options
+	var files, clusters []string
+	var selector string
+	var format output.Format
+	cmd := &cobra.Command{
+		Use:   "federate NAME -f FILE|DIR|-",
+		Short: "Print a parent that wraps plain manifests",
+		Long: `Wrap manifests in a FederatedResource or, if they reach beyond one namespace, a ClusterFederatedResource, and print
+it. It asks no cluster and changes nothing. Notes on each choice go to the standard error.
+
+  - Exports lose what their cluster set or allocated, and objects that belong to one cluster are left out.
+  - Helm's test, delete and rollback hooks are left out. Its other hooks become ordinary children.
+  - Secrets are printed for the host, and the parent names them in sources. Mind where you save the output.
+  - If the whole is too large for one parent, each CRD gets its own.`,
+		Example: `  hanse federate shop -n shop -f manifests/ --selector env=prod | kubectl apply -f -
+  helm template shop ./chart -n shop | hanse federate shop -n shop -f - --clusters eu-1,us-1
+  kubectl get deploy,svc,cm -n shop -o yaml | hanse federate shop -f -`,
+		Args:              arguments(1, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			o.Name, o.Namespace, o.ControllerNamespace = args[0], *g.flags.Namespace, g.hanseNamespace
+			o.DefaultNamespace, _, _ = g.flags.ToRawKubeConfigLoader().Namespace() // no kubeconfig is needed
+			if cmd.Flags().Changed("clusters") {
+				o.Placement.Clusters = []string{}
+				for _, name := range clusters {
+					if name = strings.TrimSpace(name); name != "" {
+						o.Placement.Clusters = append(o.Placement.Clusters, name)
+					}
+				}
+			}
+			if cmd.Flags().Changed("selector") {
+				if o.Placement.ClusterSelector, err = federate.ParseSelector(selector); err != nil {
+					return fmt.Errorf("--selector is not one such as env=prod,region in (eu,us): %w", err)
+				}
+			}
+			objects, err := readFiles(cmd, files)
+			if err != nil {
+				return err
+			}
+			wrapped, notes, err := federate.Wrap(objects, o)
+			if err != nil {
+				return err
+			}
+			var text bytes.Buffer
+			if err := printObjects(&text, format, wrapped); err != nil {
+				return err
+			}
+			for _, note := range notes {
+				output.Linef(cmd.ErrOrStderr(), "Note: %s", note)
+			}
+			_, err = text.WriteTo(cmd.OutOrStdout())
+			return err
+		},
+	}
+	filesFlag(cmd, &files)
+	f := cmd.Flags()
+	f.StringSliceVar(&clusters, "clusters", nil, "Place the parent on these members")
+	f.StringVarP(&selector, "selector", "l", "", "Place the parent on the members with these labels (default: every member)")
+	f.BoolVar(&o.ClusterScoped, "cluster-scoped", false, "Make a ClusterFederatedResource whatever the manifests are")
+	f.BoolVar(&o.CreateNamespace, "create-namespace", false, "Give a ClusterFederatedResource the Namespaces that its children need")
+	formatFlag(cmd, &format)
+	_ = cmd.RegisterFlagCompletionFunc("clusters", g.complete(g.memberNames))
+	return cmd
+}
+
+// printObjects prints what kubectl apply takes: YAML documents, or one JSON object, which for several is a List.
+func printObjects[T any](w *bytes.Buffer, format output.Format, objects []T) error {
+	if format == output.JSON && len(objects) > 1 {
+		return format.Print(w, fields{"apiVersion": "v1", "kind": "List", "items": objects})
+	}
+	for i, o := range objects {
+		if i > 0 {
+			w.WriteString("---\n")
+		}
+		if err := format.Print(w, o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// filesFlag adds -f.
+func filesFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "A YAML or JSON file, a folder with its subfolders, or - for stdin; may be repeated")
+	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
+}
+
+// readFiles reads what -f names.
+func readFiles(cmd *cobra.Command, files []string) ([]manifests.Object, error) {
+	if len(files) == 0 {
+		return nil, errors.New("give the manifests with -f FILE, -f DIR, or -f - for a pipe")
+	}
+	if len(files) == 1 && files[0] == "-" && term.IsTerminal(int(os.Stdin.Fd())) {
+		return nil, errors.New("-f - reads from a pipe, and there is none; pipe the manifests in, or name a file")
+	}
+	return manifests.Read(cmd.InOrStdin(), files...)
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+	"hanse.dev/hanse/federation/inspect"
+)
+
+func whyCommand(g *globals) *cobra.Command {
+	var format output.Format
+	cmd := &cobra.Command{
+		Use:   "why NAME [MEMBER]",
+		Short: "Say why a parent is or is not in a member",
+		Long: `For each member, or for one, say whether the parent is placed there, which field decided, and what it waits for.
+It runs the controller's own placement on what the host knows, and asks no member.`,
+		Example:           "  hanse why shop -n shop\n  hanse why cfr/ingress eu-1 -o json",
+		Args:              arguments(1, 2),
+		ValidArgsFunction: g.completeArguments(g.parentNames, g.memberNames),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			h, err := g.connect(ctx)
+			if err != nil {
+				return err
+			}
+			parent, err := h.parent(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			members, err := h.members(ctx)
+			if apierrors.IsForbidden(err) {
+				return fmt.Errorf("you may not list the members; ask for the ClusterRole hanse-member-viewer, or see hanse status %s", args[0])
+			} else if err != nil {
+				return err
+			}
+			e, err := inspect.Why(ctx, h, parent, members)
+			if err != nil {
+				return err
+			}
+			if len(args) == 2 {
+				if e.Members = slices.DeleteFunc(e.Members, func(a inspect.Answer) bool { return a.Member != args[1] }); len(e.Members) == 0 {
+					return fmt.Errorf("there is no member %s; hanse status lists the members", args[1])
+				}
+			}
+			if format != "" {
+				return format.Print(cmd.OutOrStdout(), e)
+			}
+			printHeadline(cmd.OutOrStdout(), parent)
+			printAnswers(cmd.OutOrStdout(), e.Members)
+			printApprovals(cmd.OutOrStdout(), parent)
+			return nil
+		},
+	}
+	formatFlag(cmd, &format)
+	return cmd
+}
+
+func printAnswers(w io.Writer, answers []inspect.Answer) {
+	if len(answers) == 0 {
+		output.Linef(w, "There is no member yet; register one with hanse join")
+	}
+	for _, a := range answers {
+		verdict := "not placed"
+		if a.Placed {
+			verdict = "placed"
+		}
+		if a.State != "" {
+			verdict += ", " + output.Paint(w, toneOf(a.State), string(a.State))
+		}
+		if a.Reason != "" && a.Reason != string(a.State) {
+			verdict += " (" + output.Plain(a.Reason) + ")"
+		}
+		fmt.Fprintf(w, "\n%s: %s\n", output.Paint(w, output.Strong, output.Plain(a.Member)), verdict)
+		output.Linef(w, "  Decided by:  %s", a.Field)
+		output.Linef(w, "  Because:     %s", a.Because)
+		if a.WaitsFor != "" {
+			output.Linef(w, "  Held up by:  %s", a.WaitsFor)
+		}
+	}
+}

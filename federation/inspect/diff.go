@@ -1,0 +1,273 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/nodes"
+	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/membercache"
+	"hanse.dev/hanse/propagate"
+)
+
+// Diff finds what the members would get if some parents were applied, once no delay, brake or suspension holds it back.
+type Diff struct {
+	Host client.Client
+	// HostConfig has the Timeout of one request.
+	HostConfig   *rest.Config
+	Installation propagate.Installation
+	// Members are all of them, since a pick depends on each. Wanted says which to report on.
+	Members []v1alpha1.MemberCluster
+	Wanted  func(member string) bool
+	// Connect reaches a member. If it is nil, the parents' renderings are compared with those of the host's parents.
+	Connect func(context.Context, *v1alpha1.MemberCluster) (client.Reader, *rest.Config, error)
+	// Note hears of what the changes do not show.
+	Note func(format string, args ...any)
+}
+
+// Edit is a parent as it is to be, and as the host has it, if it has.
+type Edit struct{ New, Live v1alpha1.Parent }
+
+// MemberDiff is the answer for one member. With an error, the changes are those that are known.
+type MemberDiff struct {
+	Member  string
+	Changes []propagate.Change
+	Err     error
+}
+
+// side is one wanted member while it is being asked.
+type side struct {
+	MemberDiff
+	object  *v1alpha1.MemberCluster
+	connect func() (reached, error)
+	nodes   []*placement.Node
+}
+
+type reached struct {
+	client.Reader
+	config *rest.Config
+}
+
+// Run takes the edits, and the other objects that are to be applied to the host with them, which may be sources.
+func (d *Diff) Run(ctx context.Context, edits []Edit, others []*unstructured.Unstructured) ([]MemberDiff, error) {
+	var proposals []*proposal
+	for _, e := range edits {
+		if *e.New.GetStatus() = (v1alpha1.ParentStatus{}); e.Live != nil {
+			*e.New.GetStatus() = *e.Live.GetStatus()
+		}
+		p, err := d.propose(ctx, e.New, others)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", refOf(e.New), err)
+		}
+		proposals = append(proposals, p)
+	}
+	var sides []*side
+	for i := range d.Members {
+		if m := &d.Members[i]; d.Wanted(m.Name) {
+			sides = append(sides, &side{MemberDiff: MemberDiff{Member: m.Name}, object: m, connect: sync.OnceValues(func() (r reached, err error) {
+				r.Reader, r.config, err = d.Connect(ctx, m)
+				return r, err
+			})})
+		}
+	}
+	if d.Connect != nil {
+		readNodes(ctx, sides, proposals)
+	}
+	for _, p := range proposals {
+		p.decide()
+		d.remark(p)
+	}
+	if d.Connect != nil {
+		each(sides, func(s *side) { s.Err = d.ask(ctx, s, proposals) })
+	} else {
+		for i, p := range proposals {
+			d.compare(ctx, sides, edits[i].Live, p)
+		}
+	}
+	diffs := make([]MemberDiff, len(sides))
+	for i, s := range sides {
+		diffs[i] = s.MemberDiff
+	}
+	return diffs, ctx.Err()
+}
+
+// each lets dead members wait side by side.
+func each(sides []*side, do func(*side)) {
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, s := range sides {
+		group.Go(func() error {
+			if s.Err == nil {
+				do(s)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // no function fails
+}
+
+func readNodes(ctx context.Context, sides []*side, proposals []*proposal) {
+	each(sides, func(s *side) {
+		m := placement.MemberOf(s.object)
+		if !slices.ContainsFunc(proposals, func(p *proposal) bool { return p.asksNodes(m) }) {
+			return
+		}
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: "NodeList"})
+		var member reached
+		if member, s.Err = s.connect(); s.Err == nil {
+			s.Err = member.List(ctx, list)
+		}
+		for i := range list.Items {
+			s.nodes = append(s.nodes, nodes.Of(&list.Items[i]))
+		}
+	})
+	for _, s := range sides {
+		for _, p := range proposals {
+			if s.Err != nil || !p.asksNodes(placement.MemberOf(s.object)) {
+				continue
+			}
+			p.nodes[s.Member] = nil
+			for _, n := range s.nodes {
+				if match := p.rule.Nodes().Match(n); match.Node != nil {
+					p.nodes[s.Member] = append(p.nodes[s.Member], match)
+				}
+			}
+		}
+	}
+}
+
+// remark passes on what would surprise somebody who saw only the changes.
+func (d *Diff) remark(p *proposal) {
+	ref := refOf(p.parent)
+	for _, warning := range p.template.Warnings() {
+		d.Note("%s: %s", ref, warning)
+	}
+	for _, source := range p.resolution.Missing {
+		d.Note("%s: the source %s is not on the host, so its copies stay as they are", ref, source)
+	}
+	for _, name := range p.parent.GetSpec().Placement.Clusters {
+		if _, registered := p.decisions[name]; !registered {
+			d.Note("%s: placement.clusters names %s, which is not a member", ref, name)
+		}
+	}
+	if !slices.ContainsFunc(d.Members, func(m v1alpha1.MemberCluster) bool { return p.decisions[m.Name].Answer != placement.No }) {
+		d.Note("%s: no member passes the placement", ref)
+	}
+	if p.parent.GetSpec().Suspend {
+		d.Note("%s is suspended, so nothing changes until it is resumed", ref)
+	}
+	if d.Connect == nil && p.rule.Nodes() != nil {
+		d.Note("%s: without the members their nodes are not known, so a changed placement is taken to match, and NODE stands for each", ref)
+	}
+}
+
+// ask previews in one member.
+func (d *Diff) ask(ctx context.Context, s *side, proposals []*proposal) error {
+	var targets []*propagate.Target
+	var faults []error
+	for _, p := range proposals {
+		t, err := p.target(s.Member)
+		if faults = append(faults, err); t != nil {
+			targets = append(targets, t)
+		}
+	}
+	if len(targets) == 0 {
+		return errors.Join(faults...)
+	}
+	member, err := s.connect()
+	if err != nil {
+		return errors.Join(append(faults, err)...)
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	cache := membercache.New(s.Member, membercache.Options{})
+	cache.Configure(membercache.Config{REST: member.config})
+	running.Go(func() { _ = cache.Start(ctx) }) // it fails only if started twice
+
+	preview := propagate.Preview{Installation: d.Installation, Timeout: d.HostConfig.Timeout, Gone: func(parent propagate.Ref) bool {
+		gone, _ := Gone(ctx, d.Host, parent) // in doubt it exists
+		return gone
+	}}
+	for _, row := range s.object.Status.Caches {
+		preview.Kinds = append(preview.Kinds, schema.FromAPIVersionAndKind(row.APIVersion, row.Kind))
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, preview.Timeout, true, func(context.Context) (bool, error) {
+		return cache.Status().Reason != membercache.Connecting, nil
+	})
+	if preview.Connection, err = cache.Connection(); err == nil {
+		s.Changes, err = preview.Run(ctx, targets)
+	}
+	return errors.Join(append(faults, err)...)
+}
+
+// compare finds the differences between two renderings of a parent, in every member.
+func (d *Diff) compare(ctx context.Context, sides []*side, live v1alpha1.Parent, p *proposal) {
+	var old *proposal
+	if live != nil {
+		var err error
+		if old, err = d.propose(ctx, live, nil); err != nil {
+			d.Note("%s cannot be rendered as the host has it, so every child counts as new: %v", refOf(live), err)
+		} else {
+			old.decide()
+		}
+	}
+	moved := live == nil || !equality.Semantic.DeepEqual(live.GetSpec().Placement, p.parent.GetSpec().Placement)
+	for _, s := range sides {
+		var before, after []*propagate.Child
+		if old != nil && old.decisions[s.Member].Next() == placement.Placed {
+			before, _ = old.children(s.Member) // a rendering that fails has given the member nothing
+		}
+		if decision := p.decisions[s.Member]; decision.Next() == placement.Placed || decision.Answer == placement.Unknown && moved {
+			var err error
+			if after, err = p.children(s.Member); err != nil {
+				s.Err = errors.Join(s.Err, fmt.Errorf("%s: %w", refOf(p.parent), err))
+				continue
+			}
+			before = slices.DeleteFunc(slices.Clone(before), func(c *propagate.Child) bool { return slices.Contains(p.resolution.Missing, c.Ref()) })
+		}
+		s.Changes = append(s.Changes, changesBetween(refOf(p.parent), before, after)...)
+	}
+}
+
+func changesBetween(parent propagate.Ref, before, after []*propagate.Child) (changes []propagate.Change) {
+	content := func(c *propagate.Child) *unstructured.Unstructured {
+		o := c.Object()
+		o.SetNamespace(c.Ref().Namespace)
+		return o
+	}
+	left := map[propagate.Ref]*propagate.Child{}
+	for _, c := range before {
+		left[c.Ref()] = c
+	}
+	for _, c := range after {
+		switch old := left[c.Ref()]; {
+		case old == nil:
+			changes = append(changes, propagate.Change{Parent: parent, Child: c.Ref(), Action: "create", After: content(c)})
+		case old.Hash() != c.Hash() && !propagate.SameContent(old.Object(), c.Object()):
+			changes = append(changes, propagate.Change{Parent: parent, Child: c.Ref(), Action: "update", Before: content(old), After: content(c)})
+		}
+		delete(left, c.Ref())
+	}
+	for _, c := range before {
+		if left[c.Ref()] != nil {
+			changes = append(changes, propagate.Change{Parent: parent, Child: c.Ref(), Action: "prune", Before: content(c)})
+		}
+	}
+	return changes
+}
