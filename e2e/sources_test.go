@@ -233,6 +233,7 @@ func TestSourcesPastTheSizeLimitAreRefused(t *testing.T) {
 			Data:       map[string]string{"key": strings.Repeat("<", 1_000_000)},
 		})
 	}
+	waitNotReady(e.Host, "fr/shop", v1alpha1.ReasonLimitExceeded)
 	e.Patch("fr/shop", "spec: {suspend: false}")
 	waitNotReady(e.Host, "fr/shop", v1alpha1.ReasonLimitExceeded, "32 MiB")
 	e.A.ExpectWrites(0)
