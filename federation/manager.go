@@ -59,6 +59,7 @@ func knownKinds(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	mapper.Add(v1alpha1.GroupVersion.WithKind("MemberCluster"), meta.RESTScopeRoot)
 	mapper.Add(v1alpha1.GroupVersion.WithKind(v1alpha1.KindFederatedResource), meta.RESTScopeNamespace)
 	mapper.Add(v1alpha1.GroupVersion.WithKind(v1alpha1.KindClusterFederatedResource), meta.RESTScopeRoot)
+	mapper.Add(v1alpha1.GroupVersion.WithKind(v1alpha1.KindFederatedController), meta.RESTScopeRoot)
 	return mapper, nil
 }
 
@@ -127,7 +128,8 @@ func watchCaches(ctx context.Context, mgr manager.Manager) (caches hostCaches, e
 	secret := &metav1.PartialObjectMetadata{}
 	secret.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
 	for _, object := range []client.Object{
-		&v1alpha1.MemberCluster{}, &v1alpha1.FederatedResource{}, &v1alpha1.ClusterFederatedResource{}, secret, roster.Namespace(),
+		&v1alpha1.MemberCluster{}, &v1alpha1.FederatedResource{}, &v1alpha1.ClusterFederatedResource{}, &v1alpha1.FederatedController{},
+		secret, roster.Namespace(),
 	} {
 		kind, err := mgr.GetClient().GroupVersionKindFor(object)
 		if err != nil {

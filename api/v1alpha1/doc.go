@@ -20,6 +20,7 @@ var GroupVersion = schema.GroupVersion{Group: "hanse.dev", Version: "v1alpha1"}
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&MemberCluster{}, &MemberClusterList{},
+		&FederatedController{}, &FederatedControllerList{},
 		&FederatedResource{}, &FederatedResourceList{},
 		&ClusterFederatedResource{}, &ClusterFederatedResourceList{},
 	)

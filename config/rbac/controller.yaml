@@ -13,16 +13,16 @@ metadata:
   labels:
     app.kubernetes.io/name: hanse
 rules:
-# Parents are written only for their finalizer.
+# Parents and FederatedControllers are written only for their finalizer.
 - apiGroups: [hanse.dev]
-  resources: [federatedresources, clusterfederatedresources]
+  resources: [federatedresources, clusterfederatedresources, federatedcontrollers]
   verbs: [get, list, watch, patch, update]
 # Secrets register and unregister members.
 - apiGroups: [hanse.dev]
   resources: [memberclusters]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [hanse.dev]
-  resources: [federatedresources/status, clusterfederatedresources/status, memberclusters/status]
+  resources: [federatedresources/status, clusterfederatedresources/status, federatedcontrollers/status, memberclusters/status]
   verbs: [patch, update]
 # Members' credentials, sources and dependencies.
 - apiGroups: [""]

@@ -72,7 +72,8 @@ func valid(id string) bool { return id != "" && len(validation.IsValidLabelValue
 
 // checkUnused refuses a new id while some parent may have children under an old one: they would all be strangers.
 func checkUnused(ctx context.Context, c client.Reader, namespace string) error {
-	for _, kind := range []string{v1alpha1.KindFederatedResource, v1alpha1.KindClusterFederatedResource} {
+	// A FederatedController has the finalizer for as long as any of its parents has.
+	for _, kind := range []string{v1alpha1.KindFederatedResource, v1alpha1.KindClusterFederatedResource, v1alpha1.KindFederatedController} {
 		parents := &metav1.PartialObjectMetadataList{}
 		parents.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind + "List"))
 		if err := c.List(ctx, parents); err != nil {

@@ -1,0 +1,52 @@
+package v1alpha1
+
+import "encoding/json"
+
+// Marks of a FederatedController's parents and children.
+const (
+	// AnnotationClusterSelector, on a parent, narrows its controller's placement by a selector such as "region=eu,tier!=test".
+	AnnotationClusterSelector = "hanse.dev/cluster-selector"
+	// AnnotationState, on a parent, holds a HookState as JSON.
+	AnnotationState = "hanse.dev/state"
+	// LabelControllerUID, on a child, holds its parent's UID if the controller has generateSelector.
+	LabelControllerUID = "controller-uid"
+)
+
+// The condition and the reasons that are particular to a FederatedController.
+const (
+	// ConditionDegraded is true while a hook fails for some parent.
+	ConditionDegraded = "Degraded"
+
+	ReasonHookFailed    = "HookFailed"
+	ReasonInvalidReply  = "InvalidReply"
+	ReasonFinalizing    = "Finalizing"
+	ReasonStatusRefused = "StatusRefused"
+)
+
+// HookState is what Hanse remembers of a parent whose status belongs to a hook.
+// +kubebuilder:object:generate=false
+type HookState struct {
+	// Placement identifies the placement from which the rows come.
+	Placement string `json:"placement"`
+	// Reason and Message say what keeps the parent from every member.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Members has a row for each member that is placed or still holds children, sorted by name.
+	Members []HookMember `json:"members,omitempty"`
+	// Approvals are the waits that `hanse approve` can end.
+	Approvals []Approval `json:"approvals,omitempty"`
+}
+
+// HookMember is a hook parent's row for one member.
+// +kubebuilder:object:generate=false
+type HookMember struct {
+	Name string `json:"name"`
+	// State, Reason and Message are set only while something is in the way. How the children are doing is the hook's to say.
+	State   MemberState `json:"state,omitempty"`
+	Reason  string      `json:"reason,omitempty"`
+	Message string      `json:"message,omitempty"`
+	Leaving *Leaving    `json:"leaving,omitempty"`
+	Jobs    []JobStatus `json:"jobs,omitempty"`
+	// Status is the hook's answer for this member, where the parent's own status has no room for it.
+	Status json.RawMessage `json:"status,omitempty"`
+}

@@ -1,0 +1,141 @@
+package hooks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/pacing"
+	"hanse.dev/hanse/membercache"
+	"hanse.dev/hanse/propagate"
+)
+
+// trouble is what is in the way of a controller, a parent, or a parent in one member.
+type trouble struct {
+	state           v1alpha1.MemberState
+	reason, message string
+	// provisional is set if it only awaits a first reading, so that what was stored still stands.
+	provisional bool
+}
+
+func failure(reason, format string, args ...any) *trouble {
+	return &trouble{state: v1alpha1.StateFailed, reason: reason, message: pacing.Shorten(fmt.Sprintf(format, args...))}
+}
+
+func waiting(what string) *trouble {
+	return &trouble{state: v1alpha1.StatePending, reason: v1alpha1.ReasonSyncing, message: "waiting for " + what, provisional: true}
+}
+
+func missingRight(verbs, resource string) *trouble {
+	return failure(v1alpha1.ReasonForbidden, "the controller may not %s %s on the host; an admin can grant that in a ClusterRole labelled %s=true",
+		verbs, resource, v1alpha1.LabelAggregate)
+}
+
+// hostTrouble words the state of a cache on the host.
+func hostTrouble(state membercache.State, resource string) *trouble {
+	switch state {
+	case membercache.Synced:
+		return nil
+	case membercache.Forbidden:
+		return missingRight("list and watch", resource)
+	case membercache.NotServed:
+		return failure(v1alpha1.ReasonNotServed, "the host does not serve %s in this version; install its CRD, or correct the name", resource)
+	case membercache.TimedOut:
+		return failure(v1alpha1.ReasonCacheSyncTimeout, "the host did not list and watch %s within --cache-sync-timeout", resource)
+	default:
+		return waiting("the host's " + resource)
+	}
+}
+
+func (t *trouble) equal(other *trouble) bool {
+	return t == other || t != nil && other != nil && *t == *other
+}
+
+// health is what a controller's status says.
+type health struct {
+	// trouble is the controller's own, and degraded that of its first parent whose hook or status fails.
+	trouble, degraded *trouble
+	// unsure is set until each parent from before the start has had its calls.
+	unsure bool
+}
+
+func (r *runner) health() (h health) {
+	config := r.config.Load()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h.trouble, h.unsure = r.unserved, len(r.untried) > 0
+	if r.cache != nil {
+		h.trouble = hostTrouble(r.cache.Status().State, r.resource.GroupResource().String())
+	}
+	if config.invalid != nil {
+		h.trouble = failure(v1alpha1.ReasonInvalidSpec, "%v", config.invalid)
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(r.troubled), func(a, b propagate.Ref) int { return cmp.Compare(a.String(), b.String()) }) {
+		if t := r.troubled[ref]; t.reason == v1alpha1.ReasonForbidden {
+			h.trouble = cmp.Or(h.trouble, t)
+		} else if h.degraded == nil {
+			h.degraded = failure(t.reason, "%s: %s", ref, t.message)
+		}
+	}
+	return h
+}
+
+// note files a parent's trouble with the hooks or the host. Tried says that no call of the parent is pending.
+func (r *runner) note(ref propagate.Ref, t *trouble, tried bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	changed := !t.equal(r.troubled[ref])
+	if r.troubled[ref] = t; t == nil {
+		delete(r.troubled, ref)
+	}
+	if tried && r.untried[ref] {
+		delete(r.untried, ref)
+		changed = changed || len(r.untried) == 0
+	}
+	if changed {
+		r.healthChanged()
+	}
+}
+
+func (r *runner) healthChanged() { r.supervisor.queue.AddAfter(r.name, pacing.Spacing) }
+
+// report writes a controller's status if it has changed. A stored one stands until there is a verdict.
+func (s *supervisor) report(ctx context.Context, c *v1alpha1.FederatedController, h health) error {
+	status := v1alpha1.FederatedControllerStatus{ObservedGeneration: c.Generation, Conditions: slices.Clone(c.Status.Conditions)}
+	if c.Status.ObservedGeneration == c.Generation && (h.trouble != nil && h.trouble.provisional || h.trouble == nil && h.degraded == nil && h.unsure) {
+		return nil
+	}
+	set := func(name string, holds bool, t *trouble) {
+		condition := metav1.Condition{Type: name, Status: metav1.ConditionTrue, ObservedGeneration: c.Generation}
+		switch {
+		case !holds && name != v1alpha1.ConditionReady:
+			meta.RemoveStatusCondition(&status.Conditions, name)
+			return
+		case !holds:
+			condition.Status = metav1.ConditionFalse
+		}
+		condition.Reason, condition.Message = t.reason, t.message
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	t := h.trouble
+	set(v1alpha1.ConditionReady, t == nil, cmp.Or(t, &trouble{reason: v1alpha1.ReasonReady, message: "following " + c.Spec.ParentResource.Resource}))
+	set(v1alpha1.ConditionReconciling, t != nil && t.provisional, t)
+	set(v1alpha1.ConditionStalled, t != nil && !t.provisional, t)
+	set(v1alpha1.ConditionDegraded, h.degraded != nil, h.degraded)
+	if equality.Semantic.DeepEqual(status, c.Status) {
+		return nil
+	}
+	if t != nil && !t.provisional && !meta.IsStatusConditionTrue(c.Status.Conditions, v1alpha1.ConditionStalled) {
+		s.log.Info("A FederatedController is stalled", "controller", c.Name, "reason", t.reason, "err", t.message)
+	}
+	c.Status = status
+	return s.client.Status().Update(ctx, c, client.FieldOwner(v1alpha1.FieldManager))
+}

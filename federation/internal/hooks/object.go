@@ -1,0 +1,106 @@
+package hooks
+
+import (
+	"encoding/json"
+	"hash/maphash"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	objects "k8s.io/apimachinery/pkg/util/json"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+// Digests are never stored, so the seed may differ with each start.
+var seed = maphash.MakeSeed()
+
+// encode is for values that came from JSON, or are plain structs.
+func encode[T any](value T) []byte {
+	encoded, _ := json.Marshal(value)
+	return encoded
+}
+
+func digestOf[T any](value T) uint64 { return maphash.Bytes(seed, encode(value)) }
+
+// decode returns nil for what is not an object.
+func decode(encoded []byte) (object map[string]any) {
+	_ = objects.Unmarshal(encoded, &object)
+	return object
+}
+
+// object is one version of a parent. It never changes.
+type object struct {
+	namespace, name string
+	uid             types.UID
+	version         string
+	generation      int64
+	deleting        bool
+	finalizers      []string
+	labels          map[string]string
+	// The annotations that Hanse reads.
+	state, approve, clusterSelector string
+	// selector is spec.selector, and status the status, as JSON.
+	selector, status []byte
+	// body is the JSON of all but the status, managedFields and the state.
+	body []byte
+	// digest covers the body, less whatever a write of Hanse's changes.
+	digest uint64
+}
+
+func newObject(o *unstructured.Unstructured) *object {
+	annotations := o.GetAnnotations()
+	p := &object{
+		namespace: o.GetNamespace(), name: o.GetName(), uid: o.GetUID(), version: o.GetResourceVersion(), generation: o.GetGeneration(),
+		deleting: o.GetDeletionTimestamp() != nil, finalizers: o.GetFinalizers(), labels: o.GetLabels(),
+		state: annotations[v1alpha1.AnnotationState], approve: annotations[v1alpha1.AnnotationApprove],
+		clusterSelector: annotations[v1alpha1.AnnotationClusterSelector],
+	}
+	if status, has := o.Object["status"].(map[string]any); has {
+		p.status = encode(status)
+	}
+	if selector, has, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "selector"); has {
+		p.selector = encode(selector)
+	}
+	delete(o.Object, "status")
+	o.SetManagedFields(nil)
+	delete(annotations, v1alpha1.AnnotationState)
+	delete(annotations, v1alpha1.AnnotationApprove)
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	o.SetAnnotations(annotations)
+	p.body = encode(o.Object)
+
+	o.SetResourceVersion("")
+	o.SetGeneration(0)
+	o.SetFinalizers(p.otherFinalizers())
+	p.digest = digestOf(o.Object)
+	return p
+}
+
+func parseObject(encoded []byte) *object {
+	return newObject(&unstructured.Unstructured{Object: decode(encoded)})
+}
+
+func (o *object) held() bool { return slices.Contains(o.finalizers, v1alpha1.Finalizer) }
+
+func (o *object) otherFinalizers() []string {
+	return slices.DeleteFunc(append([]string{}, o.finalizers...), func(name string) bool { return name == v1alpha1.Finalizer })
+}
+
+// with returns the parent as a hook gets it.
+func (o *object) with(status []byte) json.RawMessage {
+	if status == nil {
+		return o.body
+	}
+	return slices.Concat(o.body[:len(o.body)-1], []byte(`,"status":`), status, []byte("}"))
+}
+
+// stored returns the state. One that cannot be read is rebuilt from the children.
+func (o *object) stored() (state v1alpha1.HookState, known bool) {
+	if json.Unmarshal([]byte(o.state), &state) != nil {
+		return v1alpha1.HookState{}, false
+	}
+	return state, true
+}

@@ -1,0 +1,117 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/webhook"
+)
+
+// The back-off after a failed call.
+const firstRetry, lastRetry = 500 * time.Millisecond, 30 * time.Second
+
+var requests = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+	Name: "hanse_hook_requests_total",
+	Help: "Calls of hooks, by cause (start, controller, parent, member, node, related, child, resync or retry) and result (success, error or invalid).",
+}, []string{"controller", "cause", "result"})
+
+// cause says why a hook is to be called, or is empty. If the call has to wait, or none is due yet, next says until when.
+func (s *schedule) cause(answered, input digest, period time.Duration, now time.Time) (cause string, next time.Time) {
+	if s.failures > 0 {
+		switch edited := input.controller != s.failed.controller || input.parent != s.failed.parent; {
+		case now.Before(s.retry) && (!edited || s.throttled && input.controller == s.failed.controller):
+			return "", s.retry
+		case !edited:
+			return "retry", time.Time{}
+		}
+		answered = s.failed
+	}
+	next = s.asked
+	if period > 0 && (next.IsZero() || s.called.Add(period).Before(next)) {
+		next = s.called.Add(period)
+	}
+	switch {
+	case answered == digest{}:
+		cause = "start"
+	case answered.controller != input.controller:
+		cause = "controller"
+	case answered.parent != input.parent:
+		cause = "parent"
+	case answered.member != input.member:
+		cause = "member"
+	case answered.nodes != input.nodes:
+		cause = "node"
+	case answered.related != input.related:
+		cause = "related"
+	case answered.children != input.children:
+		cause = "child"
+	case !next.IsZero() && !now.Before(next):
+		cause = "resync"
+	}
+	return cause, next
+}
+
+// succeed notes a good reply to a call that began at start. One that asks for no resync leaves an earlier wish standing.
+func (s *schedule) succeed(start, now time.Time, resyncAfter time.Duration) {
+	s.called, s.failures = now, 0
+	if resyncAfter > 0 {
+		s.asked = now.Add(resyncAfter)
+	} else if !s.asked.After(start) {
+		s.asked = time.Time{}
+	}
+}
+
+func (s *schedule) fail(input digest, err error, now time.Time) {
+	pause := wait.Jitter(min(firstRetry<<min(s.failures, 10), lastRetry), 0.1)
+	s.failures, s.failed, s.throttled = s.failures+1, input, false
+	if refusal, ok := errors.AsType[*webhook.StatusError](err); ok && refusal.RetryAfter > 0 {
+		pause, s.throttled = max(pause, refusal.RetryAfter), true
+	}
+	s.retry = now.Add(pause)
+}
+
+// wakeAt replaces the timer.
+func (s *schedule) wakeAt(when time.Time, calls *pool, t *task) {
+	if s.stop(); !when.IsZero() {
+		s.timer = time.AfterFunc(time.Until(when), func() { calls.add(t, false) })
+	}
+}
+
+// exchange is one call of one hook.
+type exchange struct {
+	hook          *webhook.Client
+	name          string
+	cause, member string
+}
+
+// ask makes a call, and gives the reply to read. It returns the trouble if either fails.
+func (p *parent) ask(ctx context.Context, e exchange, request []byte, read func([]byte) error) (*trouble, error) {
+	r := p.runner
+	done, err := r.calls.admit(ctx)
+	if err != nil {
+		return waiting("the hook"), err
+	}
+	start := time.Now()
+	reply, err := e.hook.Call(ctx, request)
+	done()
+	var t *trouble
+	result := "success"
+	if err != nil {
+		result, t = "error", failure(v1alpha1.ReasonHookFailed, "the %s hook failed: %v", e.name, err)
+	} else if err = read(reply); err != nil {
+		result, t = "invalid", failure(v1alpha1.ReasonInvalidReply, "the %s hook's reply is refused: %v", e.name, err)
+	}
+	requests.WithLabelValues(r.name, e.cause, result).Inc()
+	if log := r.log.V(1); log.Enabled() {
+		log.Info("Called a hook", "hook", e.name, "parent", p.ref.String(), "member", e.member, "cause", e.cause, "result", result,
+			"elapsed", time.Since(start).Round(time.Millisecond).String(), "err", err)
+	}
+	return t, err
+}

@@ -1,0 +1,280 @@
+package hooks
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/statusmerge"
+)
+
+// The two fields of a parent's status that are Hanse's.
+const observedKey, membersKey = "observedGeneration", "members"
+
+// The members' own answers may take this much of the status, or of the annotations, which end at 256 KiB.
+const maxAnswersInStatus, maxAnswersInState = 512 << 10, 128 << 10
+
+// ledger is what a parent remembers of its status.
+type ledger struct {
+	// sent identifies the last status that the host has taken or refused. What it stored may differ, since a schema prunes.
+	sent uint64
+	// refusal is why the host has refused that.
+	refusal *trouble
+	// overwritten is set while somebody else's status stands, because ignoreStatusChanges calls no hook for it.
+	overwritten bool
+	// noRoom is set if status.members does not last, and unwelcome if it makes the status invalid.
+	noRoom, unwelcome bool
+	// sole is the member whose answer the stored status is, if there is only one.
+	sole string
+	// merged is set once the stored status may come from some member.
+	merged         bool
+	written, dirty time.Time
+
+	// recalled are the answers from before the start, by member. Each is used once.
+	recalled map[string][]byte
+	// seed is the status that a parent had before it met Hanse. A hook may keep its memory there.
+	seed []byte
+}
+
+// answer is an entry of status.members.
+type answer struct {
+	Name   string          `json:"name"`
+	Status json.RawMessage `json:"status"`
+}
+
+func answersIn(status []byte) map[string][]byte {
+	var s struct {
+		Members []answer `json:"members"`
+	}
+	answers := map[string][]byte{}
+	if json.Unmarshal(status, &s) == nil {
+		for _, a := range s.Members {
+			if a.Status != nil {
+				answers[a.Name] = a.Status
+			}
+		}
+	}
+	return answers
+}
+
+func observedGeneration(status []byte) (generation int64, has bool) {
+	var s struct {
+		Generation *int64 `json:"observedGeneration"`
+	}
+	if json.Unmarshal(status, &s) != nil || s.Generation == nil {
+		return 0, false
+	}
+	return *s.Generation, true
+}
+
+// encodeStatus returns a status without Hanse's generation. It takes the map over.
+func encodeStatus(status map[string]any) []byte {
+	if delete(status, observedKey); status == nil {
+		return []byte("{}")
+	}
+	return encode(status)
+}
+
+func newLedger(o *object, state v1alpha1.HookState, known bool) ledger {
+	l := ledger{recalled: answersIn(o.status), merged: len(state.Members) > 0}
+	for _, row := range state.Members {
+		if row.Status != nil {
+			l.recalled[row.Name], l.noRoom = row.Status, true
+		}
+	}
+	switch {
+	case o.status == nil:
+	case len(state.Members) == 1 && l.recalled[state.Members[0].Name] == nil:
+		l.sole = state.Members[0].Name
+		l.recalled[l.sole] = encodeStatus(decode(o.status))
+	case !known && len(l.recalled) == 0:
+		l.seed = encodeStatus(decode(o.status))
+	}
+	return l
+}
+
+// answerOf returns a member's own status, and whether that is an answer of the hook's.
+func (p *parent) answerOf(member string) (status []byte, counts bool) {
+	if l := p.links[member]; l != nil {
+		return l.status, l.counts
+	}
+	if status := p.recalled[member]; status != nil {
+		return status, true
+	}
+	return p.seed, false
+}
+
+// statusForHook is the member's own, so that a hook never takes the sum of all members for its last answer.
+func (l *link) statusForHook() []byte {
+	seen, has := observedGeneration(l.parent.object.status)
+	if l.status == nil || !has {
+		return l.status
+	}
+	status := decode(l.status)
+	if status == nil {
+		return nil
+	}
+	status[observedKey] = seen
+	return encode(status)
+}
+
+// draft is a status that is yet to get its generation.
+type draft struct {
+	status map[string]any
+	// current is set if every member has answered for the parent as it is.
+	current bool
+	// listed is set if the status has the members' own answers.
+	listed bool
+	sole   string
+}
+
+// draft merges the answers. It returns nil if the stored status is to stand.
+func (r *round) draft(state v1alpha1.HookState) *draft {
+	d := &draft{current: r.trouble == nil}
+	var answers []statusmerge.Answer
+	var listed []answer
+	for _, row := range state.Members {
+		status, counts := r.answerOf(row.Name)
+		l, a := r.links[row.Name], statusmerge.Answer{Member: row.Name}
+		untried := l == nil || l.answered == digest{} && !l.tried
+		if untried && !counts && r.inherited && r.merged && r.written.IsZero() && len(r.recalled) == 0 {
+			return nil
+		}
+		if counts {
+			a.Status, listed = decode(status), append(listed, answer{row.Name, status})
+		}
+		if row.Leaving == nil {
+			a.Doubtful = !counts || slices.Contains([]v1alpha1.MemberState{v1alpha1.StateUnreachable, v1alpha1.StateFailed}, row.State)
+			d.current = d.current && l != nil && l.order != nil && l.answered.parent == r.inputDigest(l.order.mode)
+		}
+		answers = append(answers, a)
+	}
+	if r.overwritten || r.paused || len(listed) == 0 && (len(answers) > 0 || !r.merged || r.ending) {
+		return nil
+	}
+	d.status = statusmerge.Merge(answers)
+	_, taken := d.status[membersKey]
+	if len(answers) == 1 {
+		d.sole = answers[0].Member
+	} else if d.listed = len(answers) > 1 && !taken && !r.unwelcome && len(encode(listed)) <= maxAnswersInStatus; d.listed {
+		d.status[membersKey] = listed
+	}
+	return d
+}
+
+func (r *round) key(d *draft) uint64 {
+	return digestOf([]any{d.status, d.current, r.object.generation})
+}
+
+// due returns the status to write, or nil if the host has it.
+func (r *round) due(d *draft) []byte {
+	if d == nil || r.key(d) == r.sent {
+		return nil
+	}
+	status := maps.Clone(d.status)
+	if d.current {
+		status[observedKey] = r.object.generation
+	} else if seen, has := observedGeneration(r.object.status); has {
+		status[observedKey] = seen
+	}
+	if bytes.Equal(encode(status), r.object.status) {
+		r.sole, r.refusal = d.sole, nil
+		r.noRoom = !d.listed && d.sole == ""
+		return nil
+	}
+	if d.current && !r.hasStatus {
+		status[observedKey] = r.object.generation + 1 // this very write raises it
+	}
+	return encode(status)
+}
+
+func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState) error {
+	d := r.draft(state)
+	status := r.due(d)
+	if status == nil {
+		return nil
+	}
+	stored, err := r.sendStatus(ctx, status)
+	switch {
+	case apierrors.IsInvalid(err) && d.listed:
+		r.unwelcome = true
+		return r.writeStatus(ctx, state)
+	case apierrors.IsInvalid(err):
+		r.sent, r.refusal = r.key(d), failure(v1alpha1.ReasonStatusRefused, "the host refuses the hook's status: %v", err)
+		return nil
+	case err != nil:
+		return err
+	}
+	r.sent, r.refusal, r.sole, r.merged = r.key(d), nil, d.sole, true
+	r.noRoom = d.sole == "" && (!d.listed || len(answersIn(stored)) == 0)
+	return nil
+}
+
+// sendStatus returns what the host keeps of a status. After a restart that is not known, and may well be what it has already.
+func (r *round) sendStatus(ctx context.Context, status []byte) ([]byte, error) {
+	send := func(status []byte, dryRun bool) (*object, error) {
+		body := encode([]map[string]any{
+			{"op": "replace", "path": "/metadata/resourceVersion", "value": r.object.version},
+			{"op": "add", "path": "/status", "value": json.RawMessage(status)},
+		})
+		return r.patch(ctx, types.JSONPatchType, body, r.hasStatus, dryRun)
+	}
+	if r.inherited && r.sent == 0 {
+		tried, err := send(status, true)
+		if err == nil && bytes.Equal(encodeStatus(decode(tried.status)), encodeStatus(decode(r.object.status))) {
+			if seen, has := observedGeneration(r.object.status); !has || seen == r.object.generation {
+				return r.object.status, nil
+			}
+		} else if err != nil && !apierrors.IsBadRequest(err) {
+			return nil, err
+		}
+	}
+	written, err := send(status, false)
+	if err != nil {
+		return nil, err
+	}
+	r.object, r.written = written, time.Now()
+	return written.status, nil
+}
+
+func (r *round) parents() (parentsOn, error) {
+	conn, err := r.runner.Host.Connection()
+	if err != nil {
+		return parentsOn{}, err
+	}
+	return parentsOn{conn.REST(), r.runner.resource}, nil
+}
+
+func (r *round) patch(ctx context.Context, kind types.PatchType, body []byte, status, dryRun bool) (answer *object, err error) {
+	parents, err := r.parents()
+	if err != nil {
+		return nil, err
+	}
+	req, resource := parents.patch(r.ref.Namespace, r.ref.Name, kind, body).Param("fieldValidation", "Ignore"), parents.resource.GroupResource().String()
+	if status {
+		req, resource = req.SubResource("status"), resource+"/status"
+	}
+	if dryRun {
+		req.Param("dryRun", metav1.DryRunAll)
+	}
+	err = r.unlocked(func() error {
+		body, err := send[json.RawMessage](ctx, req)
+		if err == nil {
+			answer = parseObject(body)
+		}
+		return err
+	})
+	if apierrors.IsForbidden(err) {
+		r.refused = cmp.Or(r.refused, missingRight("patch", resource))
+	}
+	return answer, err
+}

@@ -1,0 +1,166 @@
+// Package webhook calls a FederatedController's hooks, and holds their wire format.
+//
+// Invariants:
+//
+//   - A call ends by its timeout, reads a bounded reply, and follows no redirect.
+//   - An error never quotes a reply or a credential, and reads the same for as long as its cause lasts.
+package webhook
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+const (
+	defaultTimeout = 10 * time.Second
+	maxReplyBytes  = 32 << 20
+	maxRetryAfter  = time.Hour
+)
+
+// Client calls one hook. It is safe for concurrent use.
+type Client struct {
+	Version v1alpha1.HookVersion
+
+	spec    v1alpha1.Webhook
+	url     string
+	timeout time.Duration
+	host    client.Reader
+
+	// reading is held by the one caller that reads the credentials for all, and guards current.
+	reading chan struct{}
+	current *credentials
+}
+
+// New returns a client that reads its credentials from the host when it needs them.
+func New(hook v1alpha1.Hook, host client.Reader) *Client {
+	w := hook.Webhook
+	c := &Client{Version: hook.Version, spec: w, url: w.URL, timeout: defaultTimeout, host: host, reading: make(chan struct{}, 1)}
+	if s := w.Service; s != nil {
+		c.url = fmt.Sprintf("%s://%s.%s:%d%s", cmp.Or(s.Protocol, "http"), s.Name, s.Namespace, cmp.Or(s.Port, 80), w.Path)
+	}
+	if w.Timeout != nil {
+		c.timeout = cmp.Or(w.Timeout.Duration.Duration, defaultTimeout)
+	}
+	return c
+}
+
+// Close closes the idle connections.
+func (c *Client) Close() {
+	c.reading <- struct{}{}
+	defer func() { <-c.reading }()
+	if c.current != nil {
+		c.current.transport.CloseIdleConnections()
+	}
+}
+
+// StatusError is an answer other than 200.
+type StatusError struct {
+	Code int
+	// RetryAfter is how long the hook has asked to be left alone.
+	RetryAfter time.Duration
+}
+
+func (e *StatusError) Error() string {
+	text := strings.TrimSpace(fmt.Sprintf("it answered %d %s", e.Code, http.StatusText(e.Code)))
+	if e.Code/100 == 3 {
+		text += ", and redirects are not followed; give the final address"
+	}
+	return text
+}
+
+// Call posts a request and returns the body of the reply.
+func (c *Client) Call(ctx context.Context, request []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(request))
+	if err != nil {
+		return nil, errors.New("its url is not valid")
+	}
+	creds, err := c.credentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header["Idempotency-Key"] = nil // not sent; it lets net/http try again where the server had closed an idle connection
+	if creds.authorization != "" {
+		req.Header.Set("Authorization", creds.authorization)
+	}
+	reply, err := c.exchange(req, creds)
+	if err != nil {
+		creds.doubted.Store(true)
+	}
+	return reply, err
+}
+
+func (c *Client) exchange(req *http.Request, creds *credentials) ([]byte, error) {
+	plain := http.Client{Transport: creds.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := plain.Do(req)
+	if err != nil {
+		return nil, c.unanswered(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, &StatusError{Code: response.StatusCode, RetryAfter: retryAfter(response.Header.Get("Retry-After"))}
+	}
+	var body []byte
+	if response.ContentLength <= maxReplyBytes {
+		if body, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1)); err != nil {
+			return nil, c.unanswered(err)
+		}
+	}
+	if max(response.ContentLength, int64(len(body))) > maxReplyBytes {
+		return nil, fmt.Errorf("its reply is larger than the limit of %d MiB", maxReplyBytes>>20)
+	}
+	return body, nil
+}
+
+func retryAfter(header string) time.Duration {
+	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+	}
+	if date, err := http.ParseTime(header); err == nil {
+		return min(time.Until(date), maxRetryAfter)
+	}
+	return 0
+}
+
+// unanswered leaves out the address, which tenants read in their events, and ports that differ with each attempt.
+func (c *Client) unanswered(err error) error {
+	var (
+		name    *net.DNSError
+		network *net.OpError
+		request *url.Error
+		trust   *tls.CertificateVerificationError
+	)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("it did not answer within its timeout of %s", c.timeout)
+	case errors.As(err, &name):
+		return errors.New("its host name cannot be resolved")
+	case errors.As(err, &trust):
+		return errors.New("its certificate has expired, is for another name, or is not signed by caBundle")
+	case errors.As(err, &network):
+		return fmt.Errorf("the connection failed: %w", network.Err)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return errors.New("it does not speak TLS")
+	case errors.As(err, &request) && !errors.Is(err, io.EOF):
+		return errors.New("its answer is not HTTP")
+	default:
+		return errors.New("it closed the connection before a whole reply came")
+	}
+}
