@@ -56,6 +56,7 @@ func TestCachedNodeIsSmall(t *testing.T) {
 	nodes := make([]*placement.Node, 2000)
 	var before, after runtime.MemStats
 	runtime.GC()
+	runtime.GC() // the second frees what earlier tests left in pools
 	runtime.ReadMemStats(&before)
 	for i := range nodes {
 		nodes[i] = reduce(cloudNode(i), nil)

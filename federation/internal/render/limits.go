@@ -17,6 +17,7 @@ const (
 	maxChildBytes  = 3 << 20
 	maxMemberBytes = 64 << 20
 	maxPatchBytes  = 64 << 20
+	maxComparisons = 10_000_000
 	maxParentBytes = 512 << 20
 )
 

@@ -25,12 +25,22 @@ func TestLimits(t *testing.T) {
 		}
 		return `{"apiVersion":"v1","kind":"List","items":[` + strings.Join(items, ",") + "]}"
 	}
+	env := func(from, to int) string {
+		var items []string
+		for i := from; i < to; i++ {
+			items = append(items, fmt.Sprintf(`{"name":"V%d"}`, i))
+		}
+		return `{"containers":[{"name":"c","env":[` + strings.Join(items, ",") + "]}]}"
+	}
+	pod := func(name, spec string) string {
+		return strings.NewReplacer("example.com/", "", "Widget", "Pod").Replace(object(name, spec))
+	}
 	const long = "$(hanse.cluster.annotation.long)"
 	m := &placement.Member{Name: "m", Annotations: map[string]string{"long": strings.Repeat("x", 256<<10)}}
 	for _, c := range []struct {
-		name, manifest, overrides string
-		nodes                     int
-		want                      string
+		name, manifest, overrides, ignore string
+		nodes                             int
+		want                              string
 	}{
 		{name: "manifests at the limit", manifest: list(10_000)},
 		{name: "manifests", manifest: list(10_001), want: "10001 manifests, counting the items of lists; the limit is 10000"},
@@ -45,11 +55,17 @@ func TestLimits(t *testing.T) {
 		{name: "variables", manifest: object("w", text(long, 30_000)), want: "variables make the child at least 3407872 bytes; the limit is 3145728"},
 		{name: "fan-out", manifest: object("$(hanse.node)", text("x", 1<<20)), nodes: 5000, want: "children would take 5243"},
 		{name: "fan-out of a variable", manifest: object("$(hanse.node)", text(long, 8)), nodes: 5000, want: "the limit is 67108864"},
-		{name: "fan-out of a patch", manifest: object("$(hanse.node)", "1"), nodes: 5000, want: "overrides would read at least",
+		{name: "a long merged list", manifest: pod("p", env(0, 1000)), overrides: "{merge: {spec: " + env(500, 1500) + "}}"},
+		{name: "a merged list", manifest: pod("p", env(0, 20_000)), overrides: "{merge: {spec: " + env(0, 1) + "}}", want: "comparisons; the limit is 10000000"},
+		{name: "a list that a merge passes by", manifest: pod("p", env(0, 20_000)), overrides: "{merge: {spec: {containers: [{name: c, args: [a]}]}}}"},
+		{name: "fan-out of a merged list", manifest: pod("$(hanse.node)", env(0, 1000)), nodes: 20, want: "comparisons",
+			overrides: "{merge: {spec: " + env(0, 1) + "}}"},
+		{name: "fan-out of ignoreFields", manifest: list(10_000), ignore: "{paths: [" + strings.Repeat("/a, ", 400) + "/a]}", want: "would read at least"},
+		{name: "fan-out of a patch", manifest: object("$(hanse.node)", "1"), nodes: 5000, want: "would read at least",
 			overrides: "{merge: {a: " + text("x", 20_000) + "}}"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			spec := parse[v1alpha1.ParentSpec](t, "placement: {nodes: {}}, overrides: ["+c.overrides+"]")
+			spec := parse[v1alpha1.ParentSpec](t, "placement: {nodes: {}}, overrides: ["+c.overrides+"], ignoreFields: ["+c.ignore+"]")
 			spec.Manifests = []runtime.RawExtension{{Raw: []byte(c.manifest)}}
 			nodes := make([]placement.Match, c.nodes)
 			for i := range nodes {

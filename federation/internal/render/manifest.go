@@ -24,8 +24,9 @@ type manifest struct {
 	variables []variable
 	perNode   bool
 	// ignore holds the paths of each entry of ignoreFields that targets it.
-	ignore [][]string
-	check  propagate.HealthCheck
+	ignore      [][]string
+	ignoreBytes int
+	check       propagate.HealthCheck
 }
 
 func (m *manifest) isSource() bool { return m.field == "" }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -41,6 +42,7 @@ type rendering struct {
 type sharedChild struct {
 	key         digest
 	child       *propagate.Child
+	work        comparisons
 	size, users int
 }
 
@@ -102,21 +104,24 @@ func (t *Template) render(m *placement.Member, nodes []placement.Match) *renderi
 		return known
 	}
 	r := &rendering{key: key, children: make([]*propagate.Child, len(recipes)), parts: make([]*sharedChild, len(recipes))}
-	seen, size := make(map[propagate.Ref]*manifest, len(recipes)), 0
+	seen, size, work := make(map[propagate.Ref]*manifest, len(recipes)), 0, comparisons(0)
 	for i, recipe := range recipes {
 		from, part := &t.manifests[recipe.manifest], t.memo.children[recipe.key]
 		if part == nil {
 			part = &sharedChild{key: recipe.key}
-			if part.child, part.size, err = t.child(m, recipe); err != nil {
+			total := work
+			if part.child, part.size, err = t.child(m, recipe, &total); err != nil {
 				return &rendering{err: fmt.Errorf("%s: %w", from, err)}
 			}
+			part.work = total - work
 		}
 		ref := part.child.Ref()
 		if first := seen[ref]; first != nil {
 			return &rendering{err: fmt.Errorf("%s: %s is there twice, also from %s; remove or rename one", from, ref, first)}
 		}
-		seen[ref], size = from, size+part.size
-		if err := within("the member's children would take at least %d bytes", size, maxMemberBytes); err != nil {
+		// Children from the memo count too, so that the answer does not depend on what was rendered before.
+		seen[ref], size, work = from, size+part.size, work+part.work
+		if err := cmp.Or(work.check(), within("the member's children would take at least %d bytes", size, maxMemberBytes)); err != nil {
 			return &rendering{err: err}
 		}
 		r.children[i], r.parts[i] = part.child, part

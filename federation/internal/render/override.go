@@ -84,7 +84,7 @@ func (o *override) cost(m *manifest) int {
 }
 
 // override applies o to object, which it takes over.
-func (t *Template) override(o *override, object map[string]any) (_ map[string]any, err error) {
+func (t *Template) override(o *override, object map[string]any, work *comparisons) (_ map[string]any, err error) {
 	ref, marks := t.refOf(object), marksOf(object)
 	apiVersion, _ := object["apiVersion"].(string)
 	for i, op := range o.patch {
@@ -93,7 +93,7 @@ func (t *Template) override(o *override, object map[string]any) (_ map[string]an
 		}
 	}
 	if o.merge != nil {
-		if object, err = merge(object, o.merge); err != nil {
+		if object, err = merge(object, o.merge, work); err != nil {
 			return nil, fmt.Errorf("overrides[%d].merge: %w", o.index, err)
 		}
 	}

@@ -8,10 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/client-go/kubernetes/scheme"
-
 	"hanse.dev/hanse/api/v1alpha1"
 )
 
@@ -100,87 +96,4 @@ func editList(node []any, step, op string, rest []string, value any) (_ any, err
 	}
 	node[i] = value
 	return node, nil
-}
-
-// merge applies a merge patch to object, which it takes over.
-func merge(object map[string]any, raw []byte) (map[string]any, error) {
-	patch, err := decode(raw)
-	if err != nil {
-		return nil, err
-	}
-	typed, err := scheme.Scheme.New((&unstructured.Unstructured{Object: object}).GroupVersionKind())
-	if err != nil {
-		return mergeJSON(object, patch), nil
-	}
-	meta, err := strategicpatch.NewPatchMetaFromStruct(typed)
-	if err != nil {
-		return nil, err
-	}
-	return mergeStrategic(object, patch, openMeta{meta})
-}
-
-// mergeJSON is RFC 7386, on values that are decoded already.
-func mergeJSON(target any, patch map[string]any) map[string]any {
-	object, ok := target.(map[string]any)
-	if !ok {
-		object = map[string]any{}
-	}
-	for key, value := range patch {
-		switch value := value.(type) {
-		case nil:
-			delete(object, key)
-		case map[string]any:
-			object[key] = mergeJSON(object[key], value)
-		default:
-			object[key] = value
-		}
-	}
-	return object
-}
-
-var (
-	errMerge   = errors.New("it does not fit the object as a strategic merge patch; check its lists and $ directives, or use patch")
-	noMergeKey = regexp.MustCompile(`does not contain declared merge key: (\w+)$`)
-)
-
-// mergeStrategic hides the library's errors, which print whole maps, and its panic on a merge key that is a map or a list.
-func mergeStrategic(object, patch map[string]any, meta strategicpatch.LookupPatchMeta) (merged map[string]any, err error) {
-	defer func() {
-		if recover() != nil {
-			merged, err = nil, errMerge
-		}
-	}()
-	if merged, err = strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(object, patch, meta); err == nil {
-		return merged, nil
-	}
-	if key := noMergeKey.FindStringSubmatch(err.Error()); key != nil {
-		return nil, fmt.Errorf("an element of a list lacks its merge key %q", key[1])
-	}
-	return nil, errMerge
-}
-
-// openMeta lets a merge pass through fields that only a newer Kubernetes has. Their lists are replaced whole.
-type openMeta struct {
-	known strategicpatch.LookupPatchMeta
-}
-
-func (m openMeta) LookupPatchMetadataForStruct(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	return m.lookup(strategicpatch.LookupPatchMeta.LookupPatchMetadataForStruct, key)
-}
-
-func (m openMeta) LookupPatchMetadataForSlice(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	return m.lookup(strategicpatch.LookupPatchMeta.LookupPatchMetadataForSlice, key)
-}
-
-func (m openMeta) Name() string { return "object" }
-
-type metaLookup func(strategicpatch.LookupPatchMeta, string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error)
-
-func (m openMeta) lookup(find metaLookup, key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	if m.known != nil {
-		if below, meta, err := find(m.known, key); err == nil {
-			return openMeta{below}, meta, nil
-		}
-	}
-	return openMeta{}, strategicpatch.PatchMeta{}, nil
 }

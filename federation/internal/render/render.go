@@ -35,11 +35,16 @@ func (t *Template) plan(m *placement.Member, nodes []placement.Match) ([]recipe,
 	var count, size, work int
 	for i := range t.manifests {
 		count, size = count+copies(i), size+copies(i)*len(t.manifests[i].raw)
+		work += copies(i) * t.manifests[i].ignoreBytes
 	}
 	if err := within("the member would get %d children", count, maxChildren); err != nil {
 		return nil, err
 	}
 	if err := within("the member's children would take %d bytes", size, maxMemberBytes); err != nil {
+		return nil, err
+	}
+	const reading = "applying overrides and ignoreFields for the member would read at least %d bytes"
+	if err := within(reading, work, maxPatchBytes); err != nil {
 		return nil, err
 	}
 	overrides := make([][]*override, len(t.manifests))
@@ -52,7 +57,7 @@ func (t *Template) plan(m *placement.Member, nodes []placement.Match) ([]recipe,
 			overrides[at] = append(overrides[at], o)
 			work += max(copies(at), 1) * o.cost(&t.manifests[at])
 		}
-		if err := within("applying the member's overrides would read at least %d bytes", work, maxPatchBytes); err != nil {
+		if err := within(reading, work, maxPatchBytes); err != nil {
 			return nil, err
 		}
 	}
@@ -119,15 +124,15 @@ func (k *keyer) values(s scope, variables []variable) {
 	}
 }
 
-// child follows one recipe. It also returns about the child's size as JSON.
-func (t *Template) child(member *placement.Member, r recipe) (*propagate.Child, int, error) {
+// child follows one recipe, and adds to work. It also returns about the child's size as JSON.
+func (t *Template) child(member *placement.Member, r recipe, work *comparisons) (*propagate.Child, int, error) {
 	m := &t.manifests[r.manifest]
 	object, err := decode(m.raw)
 	if err != nil {
 		return nil, 0, err
 	}
 	for _, o := range r.overrides {
-		if object, err = t.override(o, object); err != nil {
+		if object, err = t.override(o, object, work); err != nil {
 			return nil, 0, err
 		}
 	}

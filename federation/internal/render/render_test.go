@@ -280,6 +280,7 @@ func TestTemplateRetainsLittle(t *testing.T) {
 	templates := make([]*Template, 1000)
 	var before, after runtime.MemStats
 	runtime.GC()
+	runtime.GC() // the second frees what earlier tests left in pools
 	runtime.ReadMemStats(&before)
 	for i := range templates {
 		templates[i], _ = Compile(parent, &spec, nil)

@@ -12,7 +12,11 @@ import (
 	"hanse.dev/hanse/propagate"
 )
 
-const maxWarnings = 10
+const (
+	maxWarnings = 10
+	// pathOverhead is what a child keeps for each path of ignoreFields.
+	pathOverhead = 16
+)
 
 // Template renders one revision of a parent. It is safe for concurrent use.
 type Template struct {
@@ -55,7 +59,12 @@ func Compile(parent propagate.Ref, spec *v1alpha1.ParentSpec, sources []*unstruc
 		t.addOverride(o)
 	}
 	for i, f := range spec.IgnoreFields {
+		size := 0
+		for _, path := range f.Paths {
+			size += pathOverhead + len(path)
+		}
 		for _, at := range targets("ignoreFields", i, f.Target) {
+			t.manifests[at].ignoreBytes += size
 			t.manifests[at].ignore = append(t.manifests[at].ignore, f.Paths)
 		}
 	}
