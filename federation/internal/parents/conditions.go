@@ -98,6 +98,9 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 	if len(m.receivers) > 0 && !r.deleting() {
 		v.message += "; replicas that are moving to " + some(m.receivers) + " also stay where they were until they are ready there"
 	}
+	if r.invalid != "" && !r.deleting() && v.reason != v1alpha1.ReasonPlacementUnknown {
+		v.message += "; " + shorten(r.invalid)
+	}
 	if template := r.compiled.template; template != nil && !r.deleting() && len(template.Warnings()) > 0 {
 		v.message += "; " + shorten(strings.Join(template.Warnings(), "; "))
 	}

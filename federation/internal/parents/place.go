@@ -120,6 +120,9 @@ func (r *round) decide(current map[string]standing) {
 	} else {
 		p := index.Parent{Ref: r.ref, Rule: rule, Tailorings: r.tailorings()}
 		for _, d := range r.roster.Index.Place(p, func(member string) placement.Standing { return current[member].Standing }) {
+			if d.MemberIsInvalid() && r.invalid == "" {
+				r.invalid = d.Member.Name + ": " + d.Reason()
+			}
 			switch _, holds := current[d.Member.Name]; {
 			case holds || d.Answer == placement.Yes && (!r.deleting() || r.behind):
 				decisions[d.Member.Name] = d

@@ -31,6 +31,8 @@ type round struct {
 	rows            []row
 	// open is a member that is not placed and might be, if it were known.
 	open *leaving.Row
+	// invalid says what is wrong with the first member whose own spec keeps it from being judged.
+	invalid string
 	// undecided is set while a brake has no verdict.
 	undecided bool
 	// undivided is why the replicas could not be divided.

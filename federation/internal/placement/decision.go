@@ -70,6 +70,9 @@ func (d Decision) explicit(w why) Decision {
 	return d.with(No, w)
 }
 
+// MemberIsInvalid reports whether the answer is Unknown because of a mistake in the MemberCluster.
+func (d Decision) MemberIsInvalid() bool { return d.why == namespaceSelectorInvalid }
+
 // Next is the standing once the decision has been acted on.
 func (d Decision) Next() Standing {
 	switch {
