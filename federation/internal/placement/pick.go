@@ -54,14 +54,10 @@ func (r *Rule) fill(key string, kept, others []*Decision) (given int) {
 	}
 	candidates := slices.DeleteFunc(slices.Clone(others), func(d *Decision) bool { return d.Answer == Unknown && !d.Provisional })
 	r.rank(key, candidates, kept, func(d *Decision) bool { return d.standing == Leaving })
-	reserved := false
 	for i, d := range candidates {
-		// With a spread, the order after a reserved slot depends on how that turns out, unless there is room for all.
-		certain := i < free && (!reserved || r.pick.SpreadBy == "" || len(candidates) <= free)
 		switch {
 		case d.Provisional:
-			reserved = true
-		case certain:
+		case i < free: // whichever way the provisional ones turn out, it can only move up
 			d.why = picked
 			given++
 		default:
