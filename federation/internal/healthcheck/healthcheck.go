@@ -104,7 +104,7 @@ func evaluate(p cel.Program, object map[string]any) (bool, error) {
 	case err != nil && object["kind"] == "Secret":
 		return false, errors.New("the cause is withheld, because it may quote the Secret")
 	case err != nil:
-		return false, fmt.Errorf("%.300s", err)
+		return false, fmt.Errorf("%.300s", err.Error())
 	}
 	result, ok := value.Value().(bool)
 	if !ok {

@@ -31,7 +31,7 @@ func CompileSelector(field string, s *v1alpha1.LabelSelector) (Selector, error) 
 	for _, key := range slices.Sorted(maps.Keys(s.MatchLabels)) {
 		r, err := labels.NewRequirement(key, selection.Equals, []string{string(s.MatchLabels[key])})
 		if err != nil {
-			return nil, fmt.Errorf("%s.matchLabels[%.317q]: %.600s", field, key, err)
+			return nil, fmt.Errorf("%s.matchLabels[%.317q]: %.600s", field, key, err.Error())
 		}
 		out = append(out, *r)
 	}
@@ -42,7 +42,7 @@ func CompileSelector(field string, s *v1alpha1.LabelSelector) (Selector, error) 
 		}
 		r, err := labels.NewRequirement(e.Key, op, slices.Clone(e.Values))
 		if err != nil {
-			return nil, fmt.Errorf("%s.matchExpressions[%d]: %.600s", field, i, err)
+			return nil, fmt.Errorf("%s.matchExpressions[%d]: %.600s", field, i, err.Error())
 		}
 		out = append(out, *r)
 	}

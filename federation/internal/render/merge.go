@@ -19,9 +19,13 @@ func merge(object map[string]any, raw []byte, work *comparisons) (map[string]any
 	if err != nil {
 		return nil, err
 	}
-	typed, err := scheme.Scheme.New((&unstructured.Unstructured{Object: object}).GroupVersionKind())
-	if err != nil {
+	kind := (&unstructured.Unstructured{Object: object}).GroupVersionKind()
+	if !scheme.Scheme.Recognizes(kind) {
 		return mergeJSON(object, patch), nil
+	}
+	typed, err := scheme.Scheme.New(kind)
+	if err != nil {
+		return nil, err
 	}
 	meta, err := strategicpatch.NewPatchMetaFromStruct(typed)
 	if err != nil {
