@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -83,16 +81,17 @@ func (w *work) createNamespace(ctx context.Context, lookFirst bool) (bool, error
 
 // update applies the desired content over the object that the record describes, and over no other.
 func (w *work) update(ctx context.Context, owners []string) error {
-	adopting := len(w.record.parents) == 0 && !w.wasOurs()
 	o, err := w.replacement(ctx, owners)
 	if err != nil {
 		return err
 	}
-	orphaned := w.live != nil && w.live.GetAnnotations()[v1alpha1.AnnotationOrphanedFrom] != ""
+	if len(w.record.parents) == 0 && !w.wasOurs() {
+		w.state.adopting = w.live == nil || w.live.GetAnnotations()[v1alpha1.AnnotationOrphanedFrom] == ""
+	}
 	answer, err := w.carefully(func(dryRun bool) (*unstructured.Unstructured, error) { return w.client().apply(ctx, o, dryRun) })
 	switch {
 	case err == nil:
-		return w.ownAlone(ctx, answer, adopting && !orphaned, attempts)
+		return w.ownAlone(ctx, answer, attempts)
 	case apierrors.IsConflict(err):
 		return w.stale(ctx)
 	case apierrors.IsInvalid(err):
@@ -145,57 +144,6 @@ func (w *work) carryIgnored(ctx context.Context, o, live *unstructured.Unstructu
 		}
 	}
 	return fields.Carry(o.Object, live.Object, w.child.ignore, owned, shape)
-}
-
-// ownAlone takes the fields that Hanse has just applied away from the managers that had the same values: a field that
-// they still co-owned would stay when the parent drops it. Those that apply keep their share, unless Hanse has just
-// been told to take over from them.
-func (w *work) ownAlone(ctx context.Context, applied *unstructured.Unstructured, fromAll bool, tries int) error {
-	var ours fields.Set
-	var kept []any
-	metadata := map[string]any{}
-	for _, entry := range managers(applied) {
-		if isOwnEntry(entry) || entry["subresource"] == "status" || !fromAll && entry["operation"] == string(metav1.ManagedFieldsOperationApply) {
-			kept = append(kept, entry)
-			continue
-		}
-		if ours == nil {
-			ours = fields.Parse(w.record.fields.Value())
-		}
-		theirs := fields.Parse(entryFields(entry))
-		rest := theirs.Minus(ours)
-		if theirs.Minus(rest) != nil {
-			metadata["managedFields"], entry["fieldsV1"] = nil, rest
-		}
-		if rest != nil {
-			kept = append(kept, entry)
-		}
-	}
-	if _, shared := metadata["managedFields"]; shared {
-		metadata["managedFields"] = kept
-	}
-	if applied.GetAnnotations()[v1alpha1.AnnotationOrphanedFrom] != "" {
-		metadata["annotations"] = map[string]any{v1alpha1.AnnotationOrphanedFrom: nil}
-	}
-	if len(metadata) == 0 {
-		return nil
-	}
-	answer, err := w.client().patch(ctx, w.record, map[string]any{"metadata": metadata}, false)
-	if apierrors.IsConflict(err) && tries > 0 {
-		// A controller in the member was quick to answer the apply.
-		uid := w.record.uid
-		if err := w.refresh(ctx); err != nil {
-			return err
-		}
-		if w.record == nil || w.record.uid != uid || !slices.Contains(w.record.parents, w.slot.mark) {
-			return errStale
-		}
-		return w.ownAlone(ctx, w.live, fromAll, tries-1)
-	}
-	if err == nil {
-		w.wrote(answer)
-	}
-	return err
 }
 
 // refusesDryRun recognises a webhook with side effects, and an extension server that knows no dry runs.

@@ -90,6 +90,12 @@ func (c client) create(ctx context.Context, o *unstructured.Unstructured, dryRun
 	return err
 }
 
+// tryUpdate is the dry run of replacing the object whole.
+func (c client) tryUpdate(ctx context.Context, o *unstructured.Unstructured) error {
+	_, err := c.write(ctx, "update", c.request(http.MethodPut).Name(c.key.Name), "application/json", o.Object, true)
+	return err
+}
+
 // patch merges changes into the object that r describes, and fails if that has changed since.
 func (c client) patch(ctx context.Context, r *record, changes map[string]any, dryRun bool) (*unstructured.Unstructured, error) {
 	o := &unstructured.Unstructured{Object: changes}

@@ -29,6 +29,8 @@ type drift struct {
 	culprit string
 	seen    unique.Handle[string]
 	lost    fields.Path
+	// differsAt is the resource version at which a value was last found to differ.
+	differsAt string
 }
 
 // markFields are Hanse's own marks, which are compared by value.
@@ -100,34 +102,61 @@ func (w *work) dueFields(ctx context.Context) (fields.Set, error) {
 }
 
 // leaveDrift decides whether a change stays for now, and if so says who made it.
-func (w *work) leaveDrift(ctx context.Context, lost fields.Path) (outcome, bool) {
-	if _, wait := w.awaitTruce(); !wait && !w.target.ReportDrift {
-		return outcome{}, false
-	}
+func (w *work) leaveDrift(ctx context.Context, lost fields.Path) (o outcome, leave bool, err error) {
 	if w.state.drift == nil {
 		w.state.drift = &drift{}
 	}
-	d := w.state.drift
-	if d.seen != w.record.fields {
-		live, err := w.client().get(ctx)
-		if err != nil {
-			return refused(w.ref, v1alpha1.ReasonDrifted, err), true
-		}
-		d.seen, d.lost, d.culprit = w.record.fields, lost, culprit(live, lost)
-	}
+	d, report := w.state.drift, false
 	if w.target.ReportDrift {
-		return trouble(v1alpha1.StateDrifted, v1alpha1.ReasonDrifted, "%s: %s; driftPolicy is Report", w.ref, d.culprit), true
+		if report, err = w.stillDiffers(ctx, d); err != nil {
+			return o, false, err
+		}
+	}
+	if !report {
+		if _, wait := w.awaitTruce(); !wait {
+			return o, false, nil
+		}
+	}
+	if d.seen != w.record.fields || w.read {
+		if !w.read {
+			return o, false, w.stale(ctx)
+		}
+		d.seen, d.lost, d.culprit = w.record.fields, lost, culprit(w.live, lost)
+	}
+	if report {
+		return trouble(v1alpha1.StateDrifted, v1alpha1.ReasonDrifted, "%s: %s; driftPolicy is Report", w.ref, d.culprit), true, nil
 	}
 	return trouble(v1alpha1.StateDrifted, v1alpha1.ReasonFieldContested,
-		"%s: %s again and again, so Hanse repairs it less and less often; stop that, or put the field in ignoreFields", w.ref, d.culprit), true
+		"%s: %s again and again, so Hanse repairs it less and less often; stop that, or put the field in ignoreFields", w.ref, d.culprit), true, nil
+}
+
+// stillDiffers compares the values of a child whose drift is only reported. Whoever puts a value back keeps the
+// field, so no record shows that: the child's next event, whatever it says, has to wake the parent.
+func (w *work) stillDiffers(ctx context.Context, d *drift) (bool, error) {
+	m := w.member
+	m.mu.Lock()
+	m.drifted[w.ref] = true
+	if now := w.current(w.key()); now != nil && before(w.record.resourceVersion, now.resourceVersion) {
+		w.after(0)
+	}
+	m.mu.Unlock()
+	if d.differsAt == w.record.resourceVersion {
+		return true, nil
+	}
+	if !w.read {
+		return false, w.stale(ctx)
+	}
+	differs, err := w.differs(ctx)
+	if differs {
+		d.differsAt = w.record.resourceVersion
+	}
+	return differs, err
 }
 
 func culprit(live *unstructured.Unstructured, lost fields.Path) string {
-	if live != nil {
-		for _, entry := range managers(live) {
-			if name, _ := entry["manager"].(string); !isOwnEntry(entry) && fields.Parse(entryFields(entry)).Has(lost) {
-				return name + " has changed " + lost.String()
-			}
+	for _, entry := range managers(live) {
+		if name, _ := entry["manager"].(string); !isOwnEntry(entry) && fields.Parse(entryFields(entry)).Has(lost) {
+			return name + " has changed " + lost.String()
 		}
 	}
 	return "somebody has changed or removed " + lost.String()

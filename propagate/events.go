@@ -59,6 +59,8 @@ func (m *Member) take(gvk schema.GroupVersionKind, old, cur *record) (woken int,
 			m.sweepSoon()
 		}
 	}
+	drifted := m.drifted[ref]
+	delete(m.drifted, ref)
 	if listing {
 		return 0, nil // onState follows
 	}
@@ -68,7 +70,10 @@ func (m *Member) take(gvk schema.GroupVersionKind, old, cur *record) (woken int,
 		m.retryGroupOf(cur.key.Name)
 	}
 	_, stillAhead := k.ahead[last.key]
-	if stillAhead || expected && w.echoedBy(cur) || !expected && cur.same(old) {
+	if drifted && cur != nil && expected {
+		m.drifted[ref] = true // this may be the late echo of a write from before the drift
+	}
+	if stillAhead || expected && w.echoedBy(cur) || !expected && !drifted && cur.same(old) {
 		return 0, nil
 	}
 	if l := m.leases[ref]; l != nil {

@@ -30,7 +30,7 @@ func (w *work) overcome(ctx context.Context, o *unstructured.Unstructured, refus
 			return errStale
 		}
 	}
-	if !w.mayRecreate(refusal) {
+	if !w.mayRecreate(refusal) || !isImmutable(refusal) && !w.unreachableInPlace(ctx) {
 		return refusal
 	}
 	return w.replace(ctx)
@@ -61,6 +61,14 @@ func (w *work) mayRecreate(refusal error) bool {
 	return w.child.recreate && (!holdsData(w.ref.GroupKind()) || w.child.deletion == v1alpha1.DeletionDelete)
 }
 
+// unreachableInPlace recognises an immutable field whatever the refusal's words. If the desired content could take
+// the object's place whole, the refusal is due to a field that somebody has added, and that is no reason to delete.
+func (w *work) unreachableInPlace(ctx context.Context) bool {
+	o := w.marked(w.child.Object(), w.record.parents)
+	o.SetResourceVersion(w.record.resourceVersion)
+	return apierrors.IsInvalid(w.client().tryUpdate(ctx, o))
+}
+
 func (w *work) recreateHint() string {
 	if holdsData(w.ref.GroupKind()) {
 		return "to replace it and lose what it holds, annotate it with " + v1alpha1.AnnotationRecreate + `: "true" and ` +
@@ -71,7 +79,7 @@ func (w *work) recreateHint() string {
 
 func isImmutable(err error) bool {
 	return apierrors.IsInvalid(err) && slices.ContainsFunc(
-		[]string{"immutable", "may not change", "cannot change", "updates to statefulset spec", "updates to parameters are forbidden"},
+		[]string{"immutable", "may not change", "cannot change", "cannot be changed", "updates to statefulset spec", "updates to parameters are forbidden"},
 		func(words string) bool { return strings.Contains(err.Error(), words) })
 }
 

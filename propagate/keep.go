@@ -32,7 +32,7 @@ func (w *work) keep(ctx context.Context) outcome {
 	}
 	return w.exclusively(ctx, func(ctx context.Context) outcome {
 		if w.state.hash != w.child.hash {
-			*w.state = childState{uid: w.state.uid, hash: w.child.hash, absent: w.state.absent, failed: w.slot.wary}
+			*w.state = childState{uid: w.state.uid, hash: w.child.hash, absent: w.state.absent, adopting: w.state.adopting, failed: w.slot.wary}
 		}
 		w.state.since = time.Time{}
 		o, err := w.converge(ctx)
@@ -69,12 +69,12 @@ func (w *work) converge(ctx context.Context) (outcome, error) {
 		return w.bringAbout(ctx)
 	}
 	owners, conflict := w.ownership()
+	member := slices.Contains(w.record.parents, w.slot.mark)
 	if conflict != nil {
-		w.state.absent, w.state.failed = true, true
+		w.state.absent, w.state.failed = !member, true
 		return *conflict, nil
 	}
 	w.state.absent = false
-	member := slices.Contains(w.record.parents, w.slot.mark)
 	if member {
 		w.state.uid = w.record.uid
 		w.noteJob()
@@ -92,10 +92,13 @@ func (w *work) converge(ctx context.Context) (outcome, error) {
 			return outcome{}, err
 		}
 		if lost == nil {
+			if err := w.finishTakeover(ctx); err != nil {
+				return outcome{}, err
+			}
 			return w.health(ctx), nil
 		}
-		if o, leave := w.leaveDrift(ctx, lost); leave {
-			return o, nil
+		if o, leave, err := w.leaveDrift(ctx, lost); leave || err != nil {
+			return o, err
 		}
 	} else if o, wait := w.awaitTruce(); wait && member {
 		return o, nil
@@ -141,6 +144,7 @@ func (w *work) bringAbout(ctx context.Context) (outcome, error) {
 	if o, wait := w.awaitTruce(); wait {
 		return o, nil
 	}
+	w.state.adopting = false
 	if err := w.create(ctx); err != nil {
 		return outcome{}, err
 	}

@@ -55,6 +55,7 @@ type Member struct {
 	kinds      map[schema.GroupVersionKind]*kind
 	claims     map[Ref][]claim
 	leases     map[Ref]*lease
+	drifted    map[Ref]bool // children whose next event is news, even if its record says nothing new
 	connection membercache.Error
 	sweep      *time.Timer
 	stopped    bool
@@ -90,7 +91,7 @@ func New(name string, cache *membercache.Member, o Options) *Member {
 	m := &Member{
 		name: name, cache: cache, options: o, metrics: newMemberMetrics(name),
 		slots: map[Ref]*slot{}, kinds: map[schema.GroupVersionKind]*kind{}, claims: map[Ref][]claim{}, leases: map[Ref]*lease{},
-		connection: membercache.Error{Reason: membercache.Connecting},
+		drifted: map[Ref]bool{}, connection: membercache.Error{Reason: membercache.Connecting},
 	}
 	m.queue = newQueue(m.metrics.depth)
 	m.set = membercache.NewSet(cache, m.view())

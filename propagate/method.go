@@ -138,7 +138,9 @@ func (w *work) differs(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	answer, err := w.client().apply(ctx, o, true)
+	whole := w.client()
+	whole.metadataOnly = false
+	answer, err := whole.apply(ctx, o, true)
 	switch {
 	case apierrors.IsConflict(err):
 		return false, w.stale(ctx)

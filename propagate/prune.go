@@ -18,7 +18,7 @@ import (
 
 // leftovers returns what the parent has or may have in the member and does not want. One whose gate is closed stands
 // for a cache that cannot tell. It also notes which kinds the parent still has to do with.
-func (p *pass) leftovers(wanted []*work) []*work {
+func (p *pass) leftovers(ctx context.Context, wanted []*work) []*work {
 	removing := p.target.Intent == Remove
 	named, keep := make(map[Ref]*Child, len(wanted)), make(map[Ref]bool, len(wanted)+len(p.target.Keep))
 	p.kinds = nil
@@ -51,7 +51,7 @@ func (p *pass) leftovers(wanted []*work) []*work {
 			blocked[ref.GroupKind()] = true
 		}
 	}
-	return append(left, p.unseen(best, blocked)...)
+	return slices.Concat(left, p.unseen(best, blocked), p.unserved(ctx, best))
 }
 
 // bestViews chooses a cache for each kind, since two versions of a kind show the same objects.
@@ -126,13 +126,14 @@ func (p *pass) forget(ref Ref) {
 
 // prune lets the leftovers go, unless the desired children are not yet in a state to do without them.
 func (p *pass) prune(ctx context.Context, wanted []*work, outcomes []outcome) []outcome {
-	left := p.leftovers(wanted)
+	left := p.leftovers(ctx, wanted)
 	if len(left) == 0 {
 		return nil
 	}
 	unready := slices.IndexFunc(outcomes, func(o outcome) bool { return o.state != v1alpha1.StateReady })
 	var going []*work
 	var waiting []outcome
+	var waiter Ref
 	for _, w := range left {
 		if w.closed != nil || !w.present() {
 			going = append(going, w)
@@ -146,7 +147,12 @@ func (p *pass) prune(ctx context.Context, wanted []*work, outcomes []outcome) []
 			waiting = append(waiting, trouble(v1alpha1.StateProgressing, v1alpha1.ReasonRemovalDelayed,
 				"%s stays for the removal delay, because the node %s no longer matches", w.ref, w.record.node))
 		case unready >= 0 && p.target.Pruning == PruneWhenHealthy && !w.obstructs(ctx, wanted, outcomes):
-			p.pruneWaiting = true
+			if !p.pruneWaiting {
+				p.pruneWaiting, waiter = true, w.ref
+			}
+		case !p.member.options.Warm(): // one that has not been seen yet may want to take the child over
+			waiting = append(waiting, trouble(v1alpha1.StateProgressing, v1alpha1.ReasonProgressing,
+				"pruning of %s waits until the controller has seen every parent", w.ref).forNow().again())
 		default:
 			going = append(going, w)
 		}
@@ -161,14 +167,13 @@ func (p *pass) prune(ctx context.Context, wanted []*work, outcomes []outcome) []
 		waiting[i].applied = true
 	}
 	if p.pruneWaiting {
-		p.explainWait(left, outcomes)
+		explainWait(waiter, outcomes)
 	}
 	return waiting
 }
 
-// explainWait adds the old children that wait to the message of what they wait for.
-func (p *pass) explainWait(left []*work, outcomes []outcome) {
-	old := left[max(0, slices.IndexFunc(left, func(w *work) bool { return w.record != nil }))].ref
+// explainWait adds an old child that waits to the messages of what it waits for.
+func explainWait(old Ref, outcomes []outcome) {
 	for i := range outcomes {
 		o := &outcomes[i]
 		if o.state == v1alpha1.StateProgressing {

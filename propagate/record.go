@@ -32,6 +32,7 @@ type summary struct {
 	installation string
 	marked       bool // it carries its own identity
 	terminating  bool
+	halfTaken    bool
 	hash         string
 	node         string
 	deletion     v1alpha1.DeletionPolicy
@@ -61,6 +62,7 @@ func (m *Member) reduce(o *unstructured.Unstructured, resource membercache.Resou
 	}
 	self := Ref{resource.Group, o.GetKind(), r.key.Namespace, r.key.Name}
 	r.marked = annotations[v1alpha1.AnnotationChild] == self.mark()
+	r.halfTaken = r.marked && halfTaken(o, r.fields.Value(), annotations)
 	if r.marked && (r.installation == "" || r.installation == m.options.InstallationID) {
 		if json.Unmarshal([]byte(annotations[v1alpha1.AnnotationParents]), &r.parents) != nil {
 			r.parents = nil

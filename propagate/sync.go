@@ -108,7 +108,7 @@ func (p *pass) run(ctx context.Context) outcome {
 		return *problem
 	}
 	if p.target.Intent == Remove {
-		return worst(p.release(ctx, p.leftovers(wanted)))
+		return worst(p.release(ctx, p.leftovers(ctx, wanted)))
 	}
 	p.turn = p.findTurn(wanted)
 	outcomes := make([]outcome, len(wanted), len(wanted)+1)

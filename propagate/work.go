@@ -24,6 +24,8 @@ type childState struct {
 	failed bool
 	// absent is set while the parent surely has no such object, whatever a filtered cache may be missing.
 	absent bool
+	// adopting is set from the decision to adopt an object until its other managers have lost what the parent declares.
+	adopting bool
 	// since is when a child's node was first missed.
 	since time.Time
 	// boundLate is set once a claim's storage class is known to wait for the first pod.

@@ -13,16 +13,12 @@ import (
 	"hanse.dev/hanse/federation/internal/replicas"
 )
 
-// The host stores an object of at most 1.5 MiB. What is not the parent's to fill is kept for managedFields,
-// the conditions and 20 messages, and each row of the status takes a little more.
-const maxParentBytes, rowBytes = 1450 << 10, 160
-
 // compiled is a spec with its sources, ready to place and render.
 type compiled struct {
 	generation    int64
 	sourceVersion string
 	complete      bool // the sources were known
-	size          int
+	size, jobs    int
 
 	rule     *placement.Rule
 	template *render.Template
@@ -50,6 +46,7 @@ func (r *round) compile() {
 	}
 	if c.rule != nil && complete && (!c.complete || c.sourceVersion != r.resolution.Version) {
 		template, err := render.Compile(r.ref, r.spec, r.resolution.Objects)
+		c.jobs = countJobs(r.spec, r.resolution.Objects)
 		c.complete, c.sourceVersion, c.template, c.problem = true, r.resolution.Version, template, renderProblem(v1alpha1.ReasonInvalidSpec, err)
 		r.compileReplicas()
 	}
@@ -76,26 +73,4 @@ func renderProblem(reason string, err error) *problem {
 func (r *round) reserved() bool {
 	namespace := r.ref.Namespace
 	return namespace == r.options.Namespace || strings.HasPrefix(namespace, "kube-") || slices.Contains(r.options.Reserved, namespace)
-}
-
-// rowBytes allows for the decisions that the spec adds to each row.
-func (r *round) rowBytes() int {
-	size := rowBytes
-	if r.spec.Replicas != nil {
-		size += 100
-	}
-	return size
-}
-
-// checkRoom refuses a parent whose status could not be stored, since its decisions then could not be either.
-func (r *round) checkRoom() {
-	size := r.compiled.size
-	for key, value := range r.object.GetAnnotations() {
-		size += len(key) + len(value)
-	}
-	if limit := maxParentBytes - r.rowBytes()*len(r.rows); size > limit && r.problem == nil {
-		r.problem = failed(v1alpha1.ReasonLimitExceeded,
-			"the parent takes %d bytes, and the limit that leaves room for the status of %d members is %d; split it into several parents",
-			size, len(r.rows), limit)
-	}
 }

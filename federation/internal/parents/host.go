@@ -42,7 +42,8 @@ func set[T any](ctx context.Context, r *round, path string, value T) error {
 }
 
 func (r *round) addFinalizer(ctx context.Context) error {
-	if r.finalized || r.reserved() {
+	// A cramped parent gets no child, and with a finalizer it might have no room for a deletion timestamp.
+	if r.finalized || r.reserved() || r.cramped {
 		return nil
 	}
 	err := set(ctx, r, "/metadata/finalizers", append(r.otherFinalizers(), v1alpha1.Finalizer))

@@ -39,6 +39,9 @@ type parent struct {
 	written   time.Time // when the status was last written
 	dirty     time.Time // since when it has been out of date
 
+	// overflowed is a resource version at which the host could not store the status.
+	overflowed string
+
 	// mu guards sent, the links' results, and changes to links and their targets.
 	mu      sync.Mutex
 	sent    *v1alpha1.ParentStatus // the last status sent, whose echo is no news

@@ -18,7 +18,7 @@ const gatherFor, yieldFor, spacing = pacing.GatherFor, pacing.YieldFor, pacing.S
 // report writes the status if it has changed, and the time has come.
 func (r *round) report(ctx context.Context) error {
 	m := r.status()
-	if r.undecided || equality.Semantic.DeepEqual(&m.ParentStatus, r.stored) {
+	if r.undecided || r.overflowed == r.version || equality.Semantic.DeepEqual(&m.ParentStatus, r.stored) {
 		r.dirty = time.Time{}
 		return nil
 	}
@@ -36,7 +36,12 @@ func (r *round) report(ctx context.Context) error {
 		r.again(reporting, wait)
 		return nil
 	}
-	return r.writeStatus(ctx, m)
+	err := r.writeStatus(ctx, m)
+	if tooLarge(err) && (r.cramped || r.deleting()) {
+		r.giveUpStatus()
+		return nil
+	}
+	return err
 }
 
 // announce records as events the transitions that a person should see.

@@ -33,6 +33,8 @@ type round struct {
 	open *leaving.Row
 	// invalid says what is wrong with the first member whose own spec keeps it from being judged.
 	invalid string
+	// cramped is set if the parent leaves no room for its status.
+	cramped bool
 	// undecided is set while a brake has no verdict.
 	undecided bool
 	// undivided is why the replicas could not be divided.

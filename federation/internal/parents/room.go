@@ -1,0 +1,68 @@
+package parents
+
+import (
+	"bytes"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+// The host stores an object of at most 1.5 MiB. What is not the parent's to fill is kept for managedFields, the
+// conditions and 20 messages. Each row of the status takes a little more beside its name, and so does each Job in it.
+const maxParentBytes, rowBytes, jobBytes = 1450 << 10, 160, 210
+
+// checkRoom refuses a parent whose status could not be stored, since its decisions then could not be either.
+func (r *round) checkRoom() {
+	size, limit := r.compiled.size, maxParentBytes
+	for key, value := range r.object.GetAnnotations() {
+		size += len(key) + len(value)
+	}
+	for _, row := range r.rows {
+		limit -= len(row.Member) + r.rowBytes() + r.compiled.jobs*jobBytes
+	}
+	if r.cramped = size > limit; r.cramped && (r.problem == nil || r.problem.provisional) {
+		r.problem = failed(v1alpha1.ReasonLimitExceeded,
+			"the parent takes %d bytes, and the limit that leaves room for the status of %d members is %d; split it into several parents",
+			size, len(r.rows), max(limit, 0))
+	}
+}
+
+// rowBytes allows for the decisions that the spec adds to each row.
+func (r *round) rowBytes() int {
+	size := rowBytes
+	if r.spec.Replicas != nil {
+		size += 100
+	}
+	return size
+}
+
+// countJobs errs upwards, and spares the manifests a second decoding: the host stores them without white space.
+func countJobs(spec *v1alpha1.ParentSpec, sources []*unstructured.Unstructured) (jobs int) {
+	for _, manifest := range spec.Manifests {
+		jobs += bytes.Count(manifest.Raw, []byte(`"kind":"Job"`))
+	}
+	for _, source := range sources {
+		if source.GetKind() == "Job" {
+			jobs++
+		}
+	}
+	return jobs
+}
+
+// tooLarge recognises the refusals of the API server and of etcd, whose words come through as an internal error.
+func tooLarge(err error) bool {
+	return err != nil && (apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "message larger than max"))
+}
+
+// giveUpStatus is for a parent that has no room even to say so. An event does, and no write is tried until it changes.
+func (r *round) giveUpStatus() {
+	r.overflowed = r.version
+	r.options.Recorder.Eventf(r.object, nil, corev1.EventTypeWarning, v1alpha1.ReasonLimitExceeded, "Propagate",
+		"the host cannot store this parent's status: its spec takes %d bytes, and the limit is under %d; split it into several parents",
+		r.compiled.size, maxParentBytes)
+}

@@ -1,0 +1,78 @@
+package propagate
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/membercache"
+)
+
+// followElsewhere is for a kind whose version the member has stopped serving. Its children are gone only if no other
+// version is served either. Otherwise this starts that version's cache, and returns what to wait for.
+func (p *pass) followElsewhere(ctx context.Context, kind schema.GroupKind) *outcome {
+	gvk, found, err := p.otherVersion(ctx, kind)
+	if err != nil {
+		return new(trouble(v1alpha1.StatePending, v1alpha1.ReasonSyncing, "waiting for the member's discovery to say whether it serves %s", kind).again())
+	}
+	if !found {
+		return nil
+	}
+	m := p.member
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.stopped {
+		m.kind(gvk).used = true
+	}
+	return new(cacheOutcome(membercache.CacheStatus{Kind: gvk}).again())
+}
+
+// otherVersion finds a served version that has no cache yet.
+func (p *pass) otherVersion(ctx context.Context, kind schema.GroupKind) (_ schema.GroupVersionKind, found bool, _ error) {
+	var none schema.GroupVersionKind
+	if kind.Group == "" { // it has one version
+		return none, false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var group metav1.APIGroup
+	data, err := p.conn.REST().Get().AbsPath("/apis", kind.Group).MaxRetries(0).DoRaw(ctx)
+	if apierrors.IsNotFound(err) {
+		return none, false, nil
+	} else if err != nil {
+		return none, false, err
+	}
+	if err := json.Unmarshal(data, &group); err != nil {
+		return none, false, err
+	}
+	for _, version := range group.Versions {
+		gvk := kind.WithVersion(version.Version)
+		if _, cached := p.views[gvk]; cached {
+			continue
+		}
+		if _, err := p.conn.Resolve(ctx, gvk); !errors.Is(err, membercache.ErrNotServed) {
+			return gvk, err == nil, err
+		}
+	}
+	return none, false, nil
+}
+
+// unserved returns the kinds that the parent may have children of and no longer wants, and that no cache can show.
+func (p *pass) unserved(ctx context.Context, best map[schema.GroupKind]view) (waits []*work) {
+	for _, kind := range p.holds {
+		if v := best[kind]; v.State != membercache.NotServed || !v.used || slices.Contains(p.kinds, kind) {
+			continue
+		}
+		if wait := p.followElsewhere(ctx, kind); wait != nil {
+			p.kinds = withKind(p.kinds, kind)
+			waits = append(waits, &work{pass: p, gate: gate{closed: wait}, ref: Ref{Group: kind.Group, Kind: kind.Kind}})
+		}
+	}
+	return waits
+}
