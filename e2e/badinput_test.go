@@ -76,7 +76,7 @@ func TestABadChildIsItsOwnTrouble(t *testing.T) {
 	e.WaitRow("fr/unserved", "a", v1alpha1.StateFailed, v1alpha1.ReasonNotServed, "Gizmo $NS/one")
 	e.WaitRow("fr/unserved", "b", v1alpha1.StateReady, "")
 	e.A.WaitFor("cm/beside")
-	waitStalledBy(e, "fr/twice", "", "fine", "more than once")
+	waitStalledBy(e, "fr/twice", "", "fine", "twice")
 	waitStalledBy(e, "fr/nameless", "", "metadata.name")
 	restartQuietly(e)
 	e.Must(kept())

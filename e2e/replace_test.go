@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/e2e/internal/harness"
+	"hanse.dev/hanse/e2e/internal/proxy"
+)
+
+func TestImmutableFields(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	const recreate = `, annotations: {hanse.dev/recreate: "true"}`
+	children := map[string]func(metadata, value string) string{
+		"job": func(metadata, value string) string { return jobText("it"+metadata, "", value) },
+		"deploy": func(metadata, value string) string {
+			return childText("apps/v1", "Deployment", "it"+metadata, "spec: {selector: {matchLabels: {v: "+value+"}}, "+
+				"template: {metadata: {labels: {v: "+value+"}}, spec: {containers: [{name: web, image: web}]}}}")
+		},
+		"pvc": func(metadata, value string) string {
+			return childText("v1", "PersistentVolumeClaim", "it"+metadata,
+				"spec: {storageClassName: "+value+", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
+		},
+		"rolebinding": func(metadata, value string) string {
+			return childText("rbac.authorization.k8s.io/v1", "RoleBinding", "it"+metadata,
+				"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "+value+"}")
+		},
+	}
+	put := func(metadata, value string) {
+		for kind, child := range children {
+			putParent(e, "fr/"+kind, onA, child(metadata, value))
+		}
+	}
+	put("", "one")
+	same := stayTheSame(e.A, "job/it", "deploy/it", "pvc/it", "rolebinding/it")
+	put("", "two")
+	for kind := range children {
+		e.WaitRow("fr/"+kind, "a", v1alpha1.StateFailed, v1alpha1.ReasonImmutable, "$NS/it", "hanse.dev/recreate")
+	}
+	for kind, invalid := range map[string]string{"job": `""`, "deploy": `"!"`, "pvc": `"!"`, "rolebinding": `""`} {
+		putParent(e, "fr/"+kind, onA, children[kind](recreate, invalid))
+		e.WaitRow("fr/"+kind, "a", v1alpha1.StateFailed, "")
+	}
+	restartQuietly(e)
+	e.Must(same())
+
+	same = stayTheSame(e.A, "pvc/it")
+	put(recreate, "two")
+	e.A.WaitField("job/it", "..image", "two")
+	e.A.WaitField("deploy/it", ".spec.selector.matchLabels.v", "two")
+	e.A.WaitField("rolebinding/it", ".roleRef.name", "two")
+	e.WaitRow("fr/pvc", "a", v1alpha1.StateFailed, v1alpha1.ReasonImmutable, "deletion-policy: Delete")
+	e.Must(same())
+	putParent(e, "fr/pvc", onA, children["pvc"](`, annotations: {hanse.dev/recreate: "true", hanse.dev/deletion-policy: Delete}`, "two"))
+	e.WaitRow("fr/pvc", "a", v1alpha1.StateProgressing, "", "being deleted")
+	e.A.Patch("pvc/it", "metadata: {finalizers: null}")
+	e.A.WaitField("pvc/it", ".spec.storageClassName", "two")
+}
+
+func TestAnInvalidUpdateIsNoReasonToRecreate(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	const name = `it, annotations: {hanse.dev/recreate: "true"}`
+	e.A.Apply(deployText("stranger", "", "web"))
+	putParent(e, "fr/merged", onA, deployText(name, "", "web, resources: {requests: {cpu: 1}}"))
+	putParent(e, "fr/adopted", onA+", conflictPolicy: Adopt", deployText("stranger", "replicas: -1,", "web"))
+	same := stayTheSame(e.A, "deploy/it", "deploy/stranger")
+	e.A.Patch("deploy/it", "[{op: add, path: /spec/template/spec/containers/0/resources/limits, value: {cpu: 2}}]")
+	// This would be valid as a new object. It is invalid only together with the limit that somebody has added.
+	putParent(e, "fr/merged", onA, deployText(name, "", "web, resources: {requests: {cpu: 3}}"))
+	e.WaitRow("fr/merged", "a", v1alpha1.StateFailed, v1alpha1.ReasonApplyFailed, "cpu limit")
+	e.WaitRow("fr/adopted", "a", v1alpha1.StateFailed, v1alpha1.ReasonApplyFailed, "replicas")
+	e.Delete("fr/adopted")
+	e.WaitGone("fr/adopted")
+	e.Must(same())
+}
+
+func TestARuleAgainstChangesIsMetByRecreating(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	e.A.Apply(strings.Replace(gizmoCRDText("", ""), "x-kubernetes-preserve-unknown-fields: true", `properties: {spec: {type: object,
+  properties: {size: {type: integer, x-kubernetes-validations: [{rule: self == oldSelf, message: order a new one}]}}}}`, 1))
+	gizmo := gizmoText(`it, annotations: {hanse.dev/recreate: "true"}`)
+	putParent(e, "fr/shop", onA, gizmo)
+	e.WaitReady("fr/shop")
+	putParent(e, "fr/shop", onA, strings.Replace(gizmo, "size: 1", "size: 2", 1))
+	e.A.WaitField(gizmoRef+"it", ".spec.size", "2")
+}
+
+func TestADefaultGivesWay(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	service := func(kind string) string {
+		return childText("v1", "Service", "web", "spec: {type: "+kind+", ports: [{port: 80}]}")
+	}
+	set := func(strategy string) string {
+		return childText("apps/v1", "StatefulSet", "db", "spec: {"+strategy+" serviceName: db, selector: {matchLabels: {app: db}}, "+
+			"template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}]}}}")
+	}
+	putParent(e, "fr/shop", onA, deployText("web", "", "v1"), service("NodePort"), set(""))
+	same := stayTheSame(e.A, "deploy/web", "svc/web", "sts/db")
+	putParent(e, "fr/shop", onA, deployText("web", "strategy: {type: Recreate},", "v2"), service("ClusterIP"), set("updateStrategy: {type: OnDelete},"))
+	e.A.WaitField("deploy/web", "..image", "v2")
+	e.A.Expect("deploy/web", ".spec.strategy", `{"type":"Recreate"}`)
+	e.A.WaitField("svc/web", ".spec.type", "ClusterIP")
+	e.A.WaitField("sts/db", ".spec.updateStrategy", `{"type":"OnDelete"}`)
+	putParent(e, "fr/shop", onA, deployText("web", "", "v2"), service("ClusterIP"), set(""))
+	e.A.WaitField("deploy/web", ".spec.strategy.type", "RollingUpdate")
+	e.Quiet()
+	e.Must(same())
+}
+
+func TestJobsRunOnce(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Workloads: true})
+	brief := func(image string) string { return jobText("brief", "ttlSecondsAfterFinished: 0,", image) }
+	putParent(e, "fr/jobs", onA, brief("v1"), jobText("kept", "", "v1"))
+	e.WaitReady("fr/jobs")
+	e.A.WaitGone("job/brief")
+	e.A.Delete("job/kept")
+	e.Quiet()
+	e.A.ExpectWrites(2, proxy.Resource("jobs"))
+	restartQuietly(e)
+
+	putParent(e, "fr/jobs", onA, brief("v2"), jobText("kept", "", "v1"), jobText("stuck", "", "broken"))
+	e.WaitRow("fr/jobs", "a", v1alpha1.StateProgressing, "", "Job $NS/stuck", "not complete")
+	e.A.Delete("job/stuck")
+	e.A.WaitFor("job/stuck")
+	e.Quiet()
+	e.A.ExpectWrites(1, proxy.Name("brief"))
+	e.A.ExpectWrites(0, proxy.Name("kept"))
+	e.Delete("fr/jobs")
+	e.WaitGone("fr/jobs")
+}
