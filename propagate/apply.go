@@ -122,7 +122,7 @@ func (w *work) replacement(ctx context.Context, owners []string) (*unstructured.
 
 // checkIgnored refuses, before a child is created, the ignoreFields that could not be honoured later.
 func (w *work) checkIgnored(ctx context.Context, o *unstructured.Unstructured) error {
-	_, err := w.carryIgnored(ctx, o, &unstructured.Unstructured{})
+	_, err := w.carryIgnored(ctx, o, o)
 	return err
 }
 
