@@ -78,6 +78,32 @@ func TestIgnoredFieldsAreTheMembers(t *testing.T) {
 	}
 }
 
+func TestIgnoredFieldsOutliveTheirDeclaration(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+	const ignoring = onA + `, ignoreFields: [{paths: [/spec/replicas, /spec/template/spec/containers/0/resources/limits/cpu,
+  /spec/paused/beyond]}, {target: {kind: Secret}, paths: [/metadata/annotations, /metadata/labels]}]`
+	noted := func(note, value string) string { return secretText("noted, annotations: {note: "+note+"}", value) }
+	putParent(e, "fr/shop", onA, deployText("web", "replicas: 3, paused: true,", "v1, resources: {limits: {cpu: 1, memory: 1Gi}}"),
+		cmText("plain", "1"), noted("first", "1"))
+	e.WaitField("fr/shop", ".status.summary.applied", "1")
+	e.ResetRequests()
+
+	putParent(e, "fr/shop", ignoring, deployText("web", "paused: true,", "v2"), cmText("plain", "2"), noted("second", "2"))
+	e.A.WaitField("deploy/web", "..image", "v2")
+	e.A.Expect("deploy/web", ".spec['replicas','paused']", "3 true")
+	e.A.Expect("deploy/web", "..limits", `{"cpu":"1"}`)
+	e.A.Expect("secret/noted", ".metadata.annotations.note", "first")
+	if requests := e.A.Proxy().Requests(proxy.Name("plain")); len(requests) != 1 {
+		t.Errorf("paths that a child does not have cost it requests:%v", requests)
+	}
+	e.Settle()
+	e.ResetRequests()
+	e.A.Patch("deploy/web/scale", "spec: {replicas: 7}")
+	e.Quiet()
+	e.A.ExpectWrites(0)
+	restartQuietly(e)
+}
+
 func TestAFilledBundleStaysAndAFightBacksOff(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1})
 	const ref = "validatingwebhookconfigurations/$NS"

@@ -104,7 +104,7 @@ func (w *work) update(ctx context.Context, owners []string) error {
 func (w *work) replacement(ctx context.Context, owners []string) (*unstructured.Unstructured, error) {
 	o := w.marked(w.child.Object(), owners)
 	o.SetUID(w.record.uid)
-	if len(w.child.ignore) > 0 {
+	if len(w.child.ignore) > 0 && fields.Concerns(w.child.ignore, o.Object, fields.Parse(w.record.fields.Value())) {
 		if !w.read {
 			return nil, w.stale(ctx)
 		}
@@ -112,6 +112,7 @@ func (w *work) replacement(ctx context.Context, owners []string) (*unstructured.
 		if o.Object, err = w.carryIgnored(ctx, o, w.live); err != nil {
 			return nil, err
 		}
+		w.marked(o, owners) // a path may cover all labels or annotations, but not the marks among them
 	}
 	// What was decided from a live read holds only for that version.
 	if w.read {

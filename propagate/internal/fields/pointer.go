@@ -48,6 +48,23 @@ func (p Pointer) In(value any) (bool, error) {
 	return true, nil
 }
 
+// Concerns reports whether a pointer names something that object declares, or that owned may have.
+func Concerns(pointers []Pointer, object map[string]any, owned Set) bool {
+	return slices.ContainsFunc(pointers, func(p Pointer) bool {
+		if declared, _ := p.In(object); declared {
+			return true
+		}
+		s := owned
+		for _, step := range p {
+			if s.leaf() || len(s.elements()) > 0 {
+				return true
+			}
+			s = s.child("f:" + step)
+		}
+		return s != nil
+	})
+}
+
 // below groups pointers by their first step.
 func below(pointers []Pointer) map[string][]Pointer {
 	groups := map[string][]Pointer{}
@@ -107,6 +124,11 @@ func Carry(desired, live map[string]any, pointers []Pointer, owned, shape Set) (
 		value, exists := live[key]
 		var err error
 		switch {
+		case !endsHere(rest) && desired[key] == nil:
+			liveObject, _ := value.(map[string]any)
+			if kept, _ := Carry(map[string]any{}, liveObject, rest, mine, step); len(kept) > 0 { // only a declared list can fail
+				out[key] = kept
+			}
 		case !endsHere(rest):
 			out[key], err = carry(desired[key], value, rest, mine, step)
 		case exists && mine != nil:
@@ -124,7 +146,10 @@ func Carry(desired, live map[string]any, pointers []Pointer, owned, shape Set) (
 func carry(desired, live any, pointers []Pointer, owned, shape Set) (any, error) {
 	list, isList := desired.([]any)
 	if !isList {
-		object, _ := desired.(map[string]any)
+		object, isMap := desired.(map[string]any)
+		if !isMap {
+			return desired, nil
+		}
 		liveObject, _ := live.(map[string]any)
 		return Carry(object, liveObject, pointers, owned, shape)
 	}

@@ -151,7 +151,7 @@ func dropPlaceholder(object map[string]any, path ...string) {
 	}
 }
 
-// Ignored parses the paths of ignoreFields, and keeps those that the object declares.
+// Ignored parses the paths of ignoreFields. One that the object does not declare still matters: an earlier revision may have.
 func Ignored(o *unstructured.Unstructured, paths []string) ([]fields.Pointer, error) {
 	var pointers []fields.Pointer
 	for _, path := range paths {
@@ -162,13 +162,10 @@ func Ignored(o *unstructured.Unstructured, paths []string) ([]fields.Pointer, er
 		if o.GetKind() == "Secret" && p[0] == "stringData" {
 			p[0] = "data"
 		}
-		found, err := p.In(o.Object)
-		if err != nil {
+		if _, err := p.In(o.Object); err != nil {
 			return nil, fmt.Errorf("ignoreFields path %q: %w", path, err)
 		}
-		if found {
-			pointers = append(pointers, p)
-		}
+		pointers = append(pointers, p)
 	}
 	return pointers, nil
 }
