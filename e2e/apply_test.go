@@ -63,7 +63,7 @@ func TestWritesFollowTheChange(t *testing.T) {
 	if events := e.Events("fr/shop"); len(events) > 0 {
 		t.Errorf("routine work caused events: %v", events)
 	}
-	restartQuietly(e)
+	restartInSilence(e)
 }
 
 func TestUnrelatedObjectsSendNothing(t *testing.T) {
@@ -112,7 +112,7 @@ func TestDefinitionsInAnyOrder(t *testing.T) {
 	if events := e.Events("cfr/all"); len(events) > 0 {
 		t.Errorf("waiting for its own CRD caused events: %v", events)
 	}
-	restartQuietly(e)
+	restartInSilence(e)
 
 	e.A.Patch(gizmoRef+"one", "metadata: {finalizers: [example.com/slow]}")
 	e.Settle()

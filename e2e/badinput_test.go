@@ -78,7 +78,7 @@ func TestABadChildIsItsOwnTrouble(t *testing.T) {
 	e.A.WaitFor("cm/beside")
 	waitStalledBy(e, "fr/twice", "", "fine", "twice")
 	waitStalledBy(e, "fr/nameless", "", "metadata.name")
-	restartQuietly(e)
+	restartInSilence(e)
 	e.Must(kept())
 	if e.A.Exists("cm/fine") {
 		t.Error("a parent that failed its checks wrote a child")

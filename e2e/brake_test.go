@@ -39,7 +39,7 @@ func TestBrakeHoldsAParent(t *testing.T) {
 	e.Register(e.B, "env=prod")
 	e.WaitRow("fr/flap", "b", v1alpha1.StateReady, "")
 	e.ExpectWrites(0, proxy.Verb("delete"))
-	restartQuietly(e)
+	restartInSilence(e)
 
 	putParent(e, "fr/typo", selecting("prod", "0s"), cmText("typo", "1"))
 	e.WaitReady("fr/typo")
@@ -73,7 +73,7 @@ func TestBrakeHoldsAMember(t *testing.T) {
 	for _, ref := range refs {
 		waitStalledBy(e, ref, v1alpha1.ReasonRemovalHeld, "hanse approve --member a")
 	}
-	restartQuietly(e)
+	restartInSilence(e)
 	e.Register(e.A, "env=prod")
 	for _, ref := range refs {
 		e.WaitReady(ref)

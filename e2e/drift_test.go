@@ -33,7 +33,7 @@ func TestWhatTheServerRespellsIsNoDrift(t *testing.T) {
 	e.WaitField("fr/odd", ".status.summary.applied", "1")
 	e.Quiet()
 	e.A.ExpectWrites(8)
-	restartQuietly(e)
+	restartInSilence(e)
 	e.A.Patch("secret/db", "data: {v: Mg==}")
 	e.A.WaitField("secret/db", ".data.v", "MQ==")
 	e.A.Patch("sts/db", "[{op: replace, path: /spec/template/spec/containers/0/resources/limits/cpu, value: 2}]")
@@ -66,7 +66,7 @@ func TestIgnoredFieldsAreTheMembers(t *testing.T) {
 	}
 	e.A.Expect("deploy/scaled", `..env[?(@.name=="B")].value`, "mine")
 	e.A.Patch("deploy/late/scale", "spec: {replicas: 5}")
-	restartQuietly(e)
+	restartInSilence(e)
 	e.A.Patch("deploy/late", "[{op: replace, path: /spec/template/spec/containers/0/image, value: other}]")
 	e.A.WaitField("deploy/late", "..image", "v2")
 	e.A.Expect("deploy/late", ".spec.replicas", "5")
@@ -101,7 +101,7 @@ func TestIgnoredFieldsOutliveTheirDeclaration(t *testing.T) {
 	e.A.Patch("deploy/web/scale", "spec: {replicas: 7}")
 	e.Quiet()
 	e.A.ExpectWrites(0)
-	restartQuietly(e)
+	restartInSilence(e)
 }
 
 func TestAFilledBundleStaysAndAFightBacksOff(t *testing.T) {
@@ -155,7 +155,7 @@ func TestDriftIsOnlyReported(t *testing.T) {
 	e.A.By("editor").Patch("cm/shop", `data: {v: "2"}`)
 	e.WaitRow("fr/shop", "a", v1alpha1.StateDrifted, v1alpha1.ReasonDrifted, "ConfigMap $NS/shop", "editor", ".data.v")
 	e.WaitEvent("fr/shop", v1alpha1.ReasonDrifted)
-	restartQuietly(e)
+	restartInSilence(e)
 	e.A.Expect("cm/shop", ".data.v", "2")
 
 	e.A.By("editor").Patch("cm/shop", `data: {v: "1"}`)
@@ -178,7 +178,7 @@ func TestOwnershipOfFieldsIsRegained(t *testing.T) {
 		e.A.Patch(ref, "metadata: {managedFields: [{}]}")
 		e.A.WaitField(ref, `.metadata.managedFields[?(@.operation=="Apply")].manager`, "hanse")
 	}
-	restartQuietly(e)
+	restartInSilence(e)
 	putParent(e, "fr/shop", onA, cmText("shop", "x"), deployText("web", "", "web"))
 	e.A.WaitField("cm/shop", ".data", `{"v":"x"}`)
 	e.A.WaitField("deploy/web", ".spec.minReadySeconds", "")

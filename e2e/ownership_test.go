@@ -27,7 +27,7 @@ func TestAStrangerIsNeverTouched(t *testing.T) {
 	putParent(e, "fr/web", onA, deployText("web", "", "ours"), cmText("copy", "ours"), cmText("beside", "ours"))
 	e.WaitRow("fr/web", "a", v1alpha1.StateFailed, v1alpha1.ReasonConflict, "ConfigMap $NS/copy exists and is not managed by Hanse", "1 more")
 	e.A.WaitFor("cm/beside")
-	restartQuietly(e)
+	restartInSilence(e)
 
 	// The child is replaced by a stranger while the cache still shows it.
 	putParent(e, "fr/edited", onA, cmText("edited", "ours"))
@@ -62,7 +62,7 @@ func TestAdoptionInPlace(t *testing.T) {
 	putParent(e, "fr/web", onA+", conflictPolicy: Adopt", two, childText("v1", "ConfigMap", "web", "data: {v: x, w: x}"))
 	e.WaitField("fr/web", ".status.summary.applied", "1")
 	e.A.Expect("deploy/web", ".spec", template)
-	restartQuietly(e)
+	restartInSilence(e)
 
 	putParent(e, "fr/web", onA, deployText("web", "strategy: {type: Recreate},", "web, env: [{name: A, value: a}]"), cmText("web", "x"))
 	e.A.WaitField("deploy/web", "..env[*].name", "A")
@@ -127,7 +127,7 @@ func TestParentsShareAChildThatTheyAgreeOn(t *testing.T) {
 
 	put("one", "2")
 	e.WaitRow("fr/one", "a", v1alpha1.StateFailed, v1alpha1.ReasonConflict, "FederatedResource $NS/two")
-	restartQuietly(e)
+	restartInSilence(e)
 	e.A.Expect("cm/shared", ".data.v", "1")
 	e.Delete("cfr/other")
 	e.WaitGone("cfr/other")
@@ -158,7 +158,7 @@ func TestAChildIsHandedOver(t *testing.T) {
 	same := stayTheSame(e.A, "cm/web")
 	putParent(e, "fr/new", ring("new"), cmText("web", "new"))
 	e.WaitRow("fr/new", "a", v1alpha1.StateFailed, v1alpha1.ReasonConflict, "FederatedResource $NS/old")
-	restartQuietly(e)
+	restartInSilence(e)
 	e.WaitReady("fr/old")
 
 	e.Register(e.A, "new=")

@@ -127,8 +127,8 @@ func awaitCanary(e *harness.Env, spec string) {
 	e.WaitReady("fr/canary")
 }
 
-// restartQuietly restarts the controller, and fails the test if the new one writes anything that a canary does not explain.
-func restartQuietly(e *harness.Env) {
+// restartInSilence restarts the controller, and fails the test if the new one writes anything that a canary does not explain.
+func restartInSilence(e *harness.Env) {
 	awaitCanary(e, onA)
 	e.Settle()
 	e.Controller.Kill()

@@ -27,7 +27,7 @@ func TestPruningWaitsForHealth(t *testing.T) {
 
 	revision(2)
 	waiting("v1")
-	restartQuietly(e)
+	restartInSilence(e)
 	waiting("v1")
 	playDeploymentController(e.A, "deploy/web")
 	e.A.WaitGone("cm/v1")
@@ -103,7 +103,7 @@ func TestHealthRules(t *testing.T) {
 	e.A.Patch(gizmoRef+"checked/status", "status: {phase: Up}")
 	e.WaitRow("fr/plain", "a", v1alpha1.StateFailed, v1alpha1.ReasonUnhealthy, "it broke")
 	e.WaitReady("fr/checked")
-	restartQuietly(e)
+	restartInSilence(e)
 }
 
 func TestSuspensionStopsWrites(t *testing.T) {

@@ -42,7 +42,7 @@ func TestImmutableFields(t *testing.T) {
 		putParent(e, "fr/"+kind, onA, children[kind](recreate, invalid))
 		e.WaitRow("fr/"+kind, "a", v1alpha1.StateFailed, "")
 	}
-	restartQuietly(e)
+	restartInSilence(e)
 	e.Must(same())
 
 	same = stayTheSame(e.A, "pvc/it")
@@ -118,7 +118,7 @@ func TestJobsRunOnce(t *testing.T) {
 	e.A.Delete("job/kept")
 	e.Quiet()
 	e.A.ExpectWrites(2, proxy.Resource("jobs"))
-	restartQuietly(e)
+	restartInSilence(e)
 
 	putParent(e, "fr/jobs", onA, brief("v2"), jobText("kept", "", "v1"), jobText("stuck", "", "broken"))
 	e.WaitRow("fr/jobs", "a", v1alpha1.StateProgressing, "", "Job $NS/stuck", "not complete")
