@@ -213,6 +213,40 @@ func TestMemberThatStopsOrIsRestored(t *testing.T) {
 	e.WaitReady("fr/edited")
 }
 
+func TestMemberStatusOfAnOldGenerationIsNotReady(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	apply := func(image string) {
+		e.Apply(`
+apiVersion: hanse.dev/v1alpha1
+kind: FederatedResource
+metadata: {name: shop}
+spec:
+  placement: {clusters: [a]}
+  manifests:
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: shop}
+    spec:
+      selector: {matchLabels: {app: shop}}
+      template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: shop, image: %s}]}}`, image)
+		e.A.WaitField("deploy/shop", ".spec.template.spec.containers[0].image", image)
+	}
+	// The member has no controller manager, so the status stays as the test leaves it.
+	rolledOut := func() {
+		e.A.Patch("deploy/shop/status", `status: {observedGeneration: %d, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1,
+  conditions: [{type: Available, status: "True"}, {type: Progressing, status: "True", reason: NewReplicaSetAvailable}]}`,
+			e.A.Get("deploy/shop").GetGeneration())
+		e.WaitReady("fr/shop")
+	}
+	apply("old")
+	rolledOut()
+	apply("new")
+	e.WaitRow("fr/shop", "a", "Progressing", "")
+	e.Settle()
+	e.WaitCondition("fr/shop", "Ready", "False", "")
+	rolledOut()
+}
+
 // The member is restored behind a load balancer, which refuses nothing, and long before the next probe is due.
 func TestMemberRestoredUnnoticedByTheProbe(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Private: 1, Proxy: true, Manual: true, Flags: []string{"--probe-interval=1h"}})

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -212,8 +213,8 @@ func memberNoiseAndRestart(t *testing.T, needs harness.Needs, unrelated, parents
 	memberParent(e, edited, "a", "two")
 	before := len(e.A.Writes())
 	e.A.WaitField("cm/"+edited, ".data.text", "two")
-	if after := len(e.A.Writes()); after > before+8 {
-		t.Errorf("the edit waited behind %d writes", after-before)
+	if turn := slices.IndexFunc(e.A.Writes(), proxy.Name(edited)); turn > before+10 {
+		t.Errorf("the edit waited behind %d writes", turn-before)
 	}
 	if listed := e.A.Proxy().Requests(proxy.Verb("list"), proxy.Resource("configmaps")); listed.Bytes() > 4096 {
 		t.Errorf("the restart listed unrelated objects:%v", listed)

@@ -33,7 +33,7 @@ type Cache[T any] struct {
 	// callbacks orders the caller's callbacks, and guards the rest.
 	callbacks sync.Mutex
 	announced CacheStatus
-	since     time.Time // of the announced state
+	since     time.Time // of the announced state; TimedOut goes on with the clock of the sync that is late
 }
 
 func newCache[T any](s *Set[T], kind schema.GroupVersionKind) *Cache[T] {
@@ -160,7 +160,9 @@ func (c *Cache[T]) announce() {
 	m := c.set.member
 	if status.State != before.State {
 		elapsed := time.Since(c.since)
-		c.since = time.Now()
+		if status.State != TimedOut {
+			c.since = time.Now()
+		}
 		if fault == "" {
 			fault = status.Message
 		}

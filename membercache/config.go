@@ -28,7 +28,7 @@ type Options struct {
 	// OnChange, if set, is called when [Member.Status] has changed. It must not block.
 	OnChange func()
 	// OnCacheState, if set, is called when a cache of any set enters a state, with the time that it spent in the previous one.
-	// It must not block.
+	// Syncing and TimedOut count as one. It must not block.
 	OnCacheState func(s CacheStatus, elapsed time.Duration)
 }
 
