@@ -156,3 +156,56 @@ spec:
 		t.Error("a child that cannot be scaled was written")
 	}
 }
+
+func TestReplicasOfManyParents(t *testing.T) { replicasOfManyParents(t, 24, 5) }
+
+// replicasOfManyParents spreads parents of one replica over three equal members, and scales one from 0 to most and back.
+func replicasOfManyParents(t *testing.T, parents, most int) {
+	t.Helper()
+	e := harness.Start(t, harness.Needs{Members: 3, Proxy: true})
+	for i := range parents {
+		name := fmt.Sprint("p", i)
+		applyShop(e, name, shopDeployment(name, "shop:1", 1), "placement: {clusterSelector: {}}\n  replicas: {target: {kind: Deployment}}")
+	}
+	var held []int
+	for _, m := range e.Members {
+		e.Eventually(func() error {
+			if n := len(m.List("deploy")); n != parents {
+				return fmt.Errorf("%s has %d of %d Deployments", m.Name, n, parents)
+			}
+			return nil
+		})
+		ones := 0
+		for _, d := range m.List("deploy") {
+			ones += int(d.Object["spec"].(map[string]any)["replicas"].(int64))
+		}
+		// The namespace is part of the hash, and is random. Five standard deviations leave one run in a million outside.
+		if off := 3*ones - parents; off*off > 50*parents {
+			t.Errorf("%s has %d of %d replicas", m.Name, ones, parents)
+		}
+		held = append(held, ones)
+	}
+	if held[0]+held[1]+held[2] != parents {
+		t.Errorf("the members have %v replicas, want %d in all", held, parents)
+	}
+
+	seen := map[int][3]int{}
+	for step := range 2*most + 1 {
+		total := min(step, 2*most-step)
+		e.Patch("fr/p0", "spec: {replicas: {total: %d}}", total)
+		e.WaitField("fr/p0", ".status.replicas.desired", fmt.Sprint(total))
+		text := e.Field("fr/p0", ".status.members[*].replicas.desired")
+		waitInMembers(e, "deploy/p0", ".spec.replicas", text)
+		var shares [3]int
+		_, err := fmt.Fscan(strings.NewReader(text), &shares[0], &shares[1], &shares[2])
+		e.Must(err)
+		less := seen[total-1]
+		if before, again := seen[total]; again && before != shares || shares[0]+shares[1]+shares[2] != total ||
+			shares[0] < less[0] || shares[1] < less[1] || shares[2] < less[2] {
+			t.Fatalf("%d replicas are divided as %v, after %v", total, shares, seen)
+		}
+		seen[total] = shares
+	}
+	restartQuietly(e, "p0")
+	e.ExpectWrites(0, proxy.Resource("deployments"))
+}

@@ -1,10 +1,12 @@
 package propagate
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -120,6 +122,13 @@ func (c *Child) Ref() Ref { return c.ref }
 
 // Hash identifies the content that the child declares.
 func (c *Child) Hash() string { return c.hash }
+
+// Equivalent reports whether a member would keep and judge the two alike.
+func (c *Child) Equivalent(other *Child) bool {
+	a, b := &c.options, &other.options
+	return c.ref == other.ref && c.hash == other.hash && a.Check == b.Check && slices.Equal(a.Ignore, b.Ignore) &&
+		a.FromHost == b.FromHost && (len(c.ignore) == 0 || bytes.Equal(c.body, other.body))
+}
 
 // Object returns a copy of the child's content. It has no namespace; Ref has.
 func (c *Child) Object() *unstructured.Unstructured {

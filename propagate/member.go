@@ -176,6 +176,9 @@ func (m *Member) Suspend(suspend bool) {
 	}
 }
 
+// Suspended reports whether all writes are stopped.
+func (m *Member) Suspended() bool { return m.suspended.Load() }
+
 // Changed tells the Member that its connection has come or gone, or that a kind has been recorded.
 func (m *Member) Changed() {
 	m.mu.Lock()

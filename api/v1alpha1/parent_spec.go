@@ -30,6 +30,9 @@ type ParentSpec struct {
 	// Replicas divides the replicas of one child among the members.
 	// +optional
 	Replicas *Replicas `json:"replicas,omitempty"`
+	// Rollout takes each change of the content through the members in stages. Without it, all members change at once.
+	// +optional
+	Rollout *Rollout `json:"rollout,omitempty"`
 	// HealthChecks replace the built-in health rules for the children that they target. The first match counts.
 	// +kubebuilder:validation:MaxItems=100
 	// +listType=atomic

@@ -19,6 +19,9 @@ type ParentStatus struct {
 	// Replicas sums up the members' shares.
 	// +optional
 	Replicas *ReplicasStatus `json:"replicas,omitempty"`
+	// Rollout says which revision is on its way, and what it waits for.
+	// +optional
+	Rollout *RolloutStatus `json:"rollout,omitempty"`
 	// Members has a row for each member that is placed or still holds children, sorted by name.
 	// +kubebuilder:validation:MaxItems=5000
 	// +optional
@@ -96,6 +99,15 @@ type MemberStatus struct {
 	// Replicas is the member's share.
 	// +optional
 	Replicas *Share `json:"replicas,omitempty"`
+	// Revision is the one that a rollout has given the member.
+	// +optional
+	Revision int64 `json:"revision,omitempty"`
+	// Update is set while the running stage of a rollout waits for the member.
+	// +optional
+	Update *Update `json:"update,omitempty"`
+	// Failover is set from when the member is found dead until it is trusted again.
+	// +optional
+	Failover *FailoverStatus `json:"failover,omitempty"`
 	// Jobs remembers the Jobs that were started here, so that each runs once.
 	// +kubebuilder:validation:MaxItems=10000
 	// +optional
@@ -112,6 +124,16 @@ type Leaving struct {
 	// Released is true once neither the removal delay nor the brake holds the removal.
 	// +optional
 	Released bool `json:"released,omitempty"`
+}
+
+// FailoverStatus tracks a member that is, or has been, dead.
+type FailoverStatus struct {
+	// Active is true once picks and replicas have been told to leave the member.
+	// +optional
+	Active bool `json:"active,omitempty"`
+	// Since is when the member was found dead or, while Active, alive again.
+	// +optional
+	Since *metav1.Time `json:"since,omitempty"`
 }
 
 // JobPhase is how far a Job got.

@@ -9,6 +9,17 @@ type Placement struct {
 	// Pick takes a stable choice among the members that pass.
 	// +optional
 	Pick *Pick `json:"pick,omitempty"`
+	// Failover moves picks and replicas off a dead member. Without it, a member's health moves nothing.
+	// +optional
+	Failover *Failover `json:"failover,omitempty"`
+}
+
+// Failover says when a member counts as dead.
+type Failover struct {
+	// After is how long a member must be unreachable before it is left, and reachable again before it gets replicas back.
+	// +kubebuilder:default="5m"
+	// +optional
+	After Duration `json:"after"`
 }
 
 // Eligibility says which members may hold a parent. A member must pass every part that is given.

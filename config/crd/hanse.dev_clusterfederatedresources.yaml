@@ -365,6 +365,19 @@ spec:
                     maxItems: 5000
                     type: array
                     x-kubernetes-list-type: atomic
+                  failover:
+                    description: Failover moves picks and replicas off a dead member.
+                      Without it, a member's health moves nothing.
+                    properties:
+                      after:
+                        default: 5m
+                        description: After is how long a member must be unreachable
+                          before it is left, and reachable again before it gets replicas
+                          back.
+                        maxLength: 64
+                        pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
+                        type: string
+                    type: object
                   nodes:
                     description: Nodes admits only members that have such nodes.
                     properties:
@@ -643,6 +656,127 @@ spec:
                 required:
                 - target
                 type: object
+              rollout:
+                description: Rollout takes each change of the content through the
+                  members in stages. Without it, all members change at once.
+                properties:
+                  onFailure:
+                    description: OnFailure is Pause, the default, or Rollback, which
+                      takes every member back to the last complete revision.
+                    enum:
+                    - Pause
+                    - Rollback
+                    type: string
+                  stages:
+                    description: Stages run in order. A member is in the first that
+                      matches it, or else in a last one that has no limits.
+                    items:
+                      description: Stage holds the members that pass both clusters
+                        and clusterSelector, or all.
+                      properties:
+                        approval:
+                          description: Approval makes the stage wait for `hanse approve`
+                            before it changes a member.
+                          type: boolean
+                        clusterSelector:
+                          description: ClusterSelector chooses members by label.
+                          properties:
+                            matchExpressions:
+                              description: MatchExpressions are requirements that
+                                must all hold.
+                              items:
+                                description: LabelRequirement is one condition on
+                                  one label.
+                                properties:
+                                  key:
+                                    description: Key is the label's name.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: Operator is In, NotIn, Exists or
+                                      DoesNotExist.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: Values go with In and NotIn.
+                                    items:
+                                      maxLength: 63
+                                      type: string
+                                    maxItems: 5000
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                description: LabelValue is the value of a label.
+                                maxLength: 63
+                                type: string
+                              description: MatchLabels are labels that must all be
+                                present, with these values.
+                              maxProperties: 64
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        clusters:
+                          description: Clusters names members. An empty list is no
+                            member.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 5000
+                          type: array
+                        maxConcurrent:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: |-
+                            MaxConcurrent is how many members change at once: a number, or a percentage that is rounded down to no less than 1.
+                            Default: all.
+                          maxLength: 4
+                          pattern: ^(100|[1-9][0-9]?)%$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: give a number from 1 to 5000, or a percentage
+                            rule: type(self) == string || self >= 1 && self <= 5000
+                        maxFailures:
+                          description: MaxFailures is how many failed members the
+                            stage bears.
+                          format: int32
+                          maximum: 5000
+                          minimum: 0
+                          type: integer
+                        name:
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-._A-Za-z0-9]*[A-Za-z0-9])?$
+                          type: string
+                        soak:
+                          description: Soak is how long the members must stay ready
+                            before the next stage starts.
+                          maxLength: 64
+                          pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  timeout:
+                    description: 'Timeout is how long one member may take to become
+                      ready. Default: 10m.'
+                    maxLength: 64
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
+                    type: string
+                type: object
               serviceAccountName:
                 description: |-
                   ServiceAccountName is the account that Hanse impersonates in each member: one of the parent's namespace or,
@@ -847,6 +981,20 @@ spec:
                       description: Applied is set on a row that is not Ready although
                         every child is as desired.
                       type: boolean
+                    failover:
+                      description: Failover is set from when the member is found dead
+                        until it is trusted again.
+                      properties:
+                        active:
+                          description: Active is true once picks and replicas have
+                            been told to leave the member.
+                          type: boolean
+                        since:
+                          description: Since is when the member was found dead or,
+                            while Active, alive again.
+                          format: date-time
+                          type: string
+                      type: object
                     jobs:
                       description: Jobs remembers the Jobs that were started here,
                         so that each runs once.
@@ -935,6 +1083,11 @@ spec:
                       - desired
                       - ready
                       type: object
+                    revision:
+                      description: Revision is the one that a rollout has given the
+                        member.
+                      format: int64
+                      type: integer
                     state:
                       description: MemberState is how a parent stands in one member.
                       enum:
@@ -947,6 +1100,24 @@ spec:
                       - Removing
                       - Held
                       type: string
+                    update:
+                      description: Update is set while the running stage of a rollout
+                        waits for the member.
+                      properties:
+                        excused:
+                          description: Excused is set once a person has taken the
+                            rollout past that failure.
+                          type: boolean
+                        failed:
+                          description: Failed is set once it counts against maxFailures.
+                          type: boolean
+                        since:
+                          description: Since is when its timeout began.
+                          format: date-time
+                          type: string
+                      required:
+                      - since
+                      type: object
                   required:
                   - name
                   - state
@@ -974,6 +1145,125 @@ spec:
                 required:
                 - desired
                 - ready
+                type: object
+              rollout:
+                description: Rollout says which revision is on its way, and what it
+                  waits for.
+                properties:
+                  approved:
+                    description: Approved is set once a person has let the running
+                      stage start.
+                    type: boolean
+                  history:
+                    description: History lists the stored revisions, oldest first.
+                    items:
+                      description: RevisionStatus describes one stored revision.
+                      properties:
+                        created:
+                          format: date-time
+                          type: string
+                        generation:
+                          description: Generation is the parent's when the revision
+                            was stored. If an earlier revision has it too, a source
+                            changed.
+                          format: int64
+                          type: integer
+                        outcome:
+                          description: Outcome is Complete or RolledBack, if the revision
+                            got so far.
+                          enum:
+                          - Progressing
+                          - Soaking
+                          - AwaitingApproval
+                          - StageEmpty
+                          - Paused
+                          - RolledBack
+                          - Complete
+                          type: string
+                        revision:
+                          format: int64
+                          type: integer
+                      required:
+                      - created
+                      - generation
+                      - revision
+                      type: object
+                    maxItems: 10
+                    type: array
+                  message:
+                    description: Message says what the rollout waits for.
+                    maxLength: 1024
+                    type: string
+                  phase:
+                    description: RolloutPhase is what a rollout does or waits for.
+                    enum:
+                    - Progressing
+                    - Soaking
+                    - AwaitingApproval
+                    - StageEmpty
+                    - Paused
+                    - RolledBack
+                    - Complete
+                    type: string
+                  pinned:
+                    description: Pinned is the revision that every member runs after
+                      a rollback, until the content changes.
+                    format: int64
+                    type: integer
+                  retries:
+                    description: Retries counts how often the revision has been started
+                      again after a rollback.
+                    format: int64
+                    type: integer
+                  revision:
+                    description: Revision is that of the spec and its sources.
+                    format: int64
+                    type: integer
+                  soakSince:
+                    description: SoakSince is when the running stage's members were
+                      all ready.
+                    format: date-time
+                    type: string
+                  stable:
+                    description: 'Stable is the revision that a rollback goes to:
+                      the last one that was complete, or pinned.'
+                    format: int64
+                    type: integer
+                  stage:
+                    description: Stage is the one that runs.
+                    maxLength: 63
+                    type: string
+                  stages:
+                    description: Stages has a row for each stage, and one named (rest)
+                      for the members that are in none.
+                    items:
+                      description: StageStatus is how far one stage has got.
+                      properties:
+                        changed:
+                          description: Changed is set once a member has been given
+                            content that has not passed the stage.
+                          type: boolean
+                        name:
+                          maxLength: 63
+                          type: string
+                        revision:
+                          description: Revision is the last one that has passed the
+                            stage. A member that joins the stage gets it.
+                          format: int64
+                          type: integer
+                      required:
+                      - name
+                      type: object
+                    maxItems: 33
+                    type: array
+                  undo:
+                    description: Undo is the last value of the annotation hanse.dev/undo
+                      that was acted on.
+                    maxLength: 64
+                    type: string
+                required:
+                - phase
+                - revision
                 type: object
               summary:
                 description: Summary counts the placed members.

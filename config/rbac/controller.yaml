@@ -69,6 +69,10 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [create]
+# The revisions of parents that have a rollout.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

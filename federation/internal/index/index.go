@@ -41,6 +41,10 @@ type Index struct {
 	parents    map[propagate.Ref]*entry
 	tenants    map[string]map[*entry]struct{} // by namespace
 	sieve      sieve[*entry]
+	// failing holds the parents with failover, and census counts the members by their health.
+	failing map[*entry]struct{}
+	census  map[placement.Health]int
+	outlook placement.Outlook
 	// pending is what the holder of mu will tell the callbacks once it has let go.
 	pending notices
 }
@@ -71,6 +75,8 @@ func New(o Options) *Index {
 		parents:    map[propagate.Ref]*entry{},
 		tenants:    map[string]map[*entry]struct{}{},
 		sieve:      sieve[*entry]{},
+		failing:    map[*entry]struct{}{},
+		census:     map[placement.Health]int{},
 	}
 }
 

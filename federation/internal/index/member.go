@@ -10,6 +10,7 @@ import (
 
 type member struct {
 	*placement.Member
+	health placement.Health
 	// standings holds the parents that are placed here or leaving.
 	standings map[*entry]placement.Standing
 	// queries are the distinct questions about this member's nodes, by key, and asking says whose they are.
@@ -61,6 +62,8 @@ func (x *Index) join(cur *placement.Member) {
 		sieve:     sieve[*query]{},
 	}
 	x.members[cur.Name] = m
+	x.census[m.health]++
+	x.survey()
 	for e := range x.sieve.find(changeOf(cur.Name, nil, cur.Labels, true)) {
 		if x.reconsider(e, m, x.namespace(e.Ref.Namespace)) != placement.Absent() {
 			x.wake(e, CauseMember, cur.Name)
@@ -87,6 +90,8 @@ func (x *Index) DeleteMember(name string) {
 	}
 	x.sorted = slices.Delete(x.sorted, at, at+1)
 	delete(x.members, name)
+	x.census[m.health]--
+	x.survey()
 	x.pending.demands = append(x.pending.demands, name)
 }
 

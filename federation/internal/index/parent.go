@@ -24,6 +24,8 @@ type Parent struct {
 	Ref        propagate.Ref
 	Rule       *placement.Rule
 	Tailorings []Tailoring
+	// FailedOver is the placement.Input field. It is called under the index's lock, and not kept.
+	FailedOver func(member string) bool
 }
 
 type entry struct {
@@ -46,10 +48,12 @@ func (x *Index) Place(p Parent, current func(member string) placement.Standing) 
 	e := x.register(p)
 	ns := x.namespace(p.Ref.Namespace)
 	decisions := p.Rule.Decide(placement.Input{
-		Key:       Key(p.Ref),
-		Namespace: ns,
-		Members:   x.sorted,
-		Current:   current,
+		Key:        Key(p.Ref),
+		Namespace:  ns,
+		Members:    x.sorted,
+		Current:    current,
+		Health:     func(name string) placement.Health { return x.members[name].health },
+		FailedOver: p.FailedOver,
 		Nodes: func(name string) placement.NodeCount {
 			m := x.members[name]
 			x.ask(e, m, p.Rule.AsksNodes(m.Member, ns, current(name)))
@@ -59,7 +63,7 @@ func (x *Index) Place(p Parent, current func(member string) placement.Standing) 
 	placed := 0
 	for _, d := range decisions {
 		m, standing := x.members[d.Member.Name], d.Next()
-		if standing == placement.Placed {
+		if standing == placement.Placed && !d.Stranded {
 			placed++
 		}
 		if e.question == nil {
@@ -116,6 +120,7 @@ func (x *Index) Remove(parent propagate.Ref) {
 		return
 	}
 	delete(x.parents, parent)
+	delete(x.failing, e)
 	if delete(x.tenants[parent.Namespace], e); len(x.tenants[parent.Namespace]) == 0 {
 		delete(x.tenants, parent.Namespace)
 	}
@@ -140,6 +145,9 @@ func (x *Index) register(p Parent) *entry {
 	e.Ref, e.Rule, e.Tailorings = p.Ref, p.Rule, append(e.Tailorings[:0:0], p.Tailorings...)
 	if same {
 		return e
+	}
+	if delete(x.failing, e); p.Rule.FailsOver() {
+		x.failing[e] = struct{}{}
 	}
 	e.reads = make([]*placement.Reads, len(p.Tailorings))
 	for i, t := range p.Tailorings {

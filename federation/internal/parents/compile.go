@@ -11,6 +11,7 @@ import (
 	"hanse.dev/hanse/federation/internal/placement"
 	"hanse.dev/hanse/federation/internal/render"
 	"hanse.dev/hanse/federation/internal/replicas"
+	"hanse.dev/hanse/federation/internal/rollout"
 )
 
 // compiled is a spec with its sources, ready to place and render.
@@ -24,6 +25,8 @@ type compiled struct {
 	template *render.Template
 	weights  *replicas.Rule
 	scaler   *render.Scaler
+	plan     *rollout.Plan
+	digest   string // of the content, if there is a plan
 	problem  *problem
 }
 
@@ -49,6 +52,7 @@ func (r *round) compile() {
 		c.jobs = countJobs(r.spec, r.resolution.Objects)
 		c.complete, c.sourceVersion, c.template, c.problem = true, r.resolution.Version, template, renderProblem(v1alpha1.ReasonInvalidSpec, err)
 		r.compileReplicas()
+		r.compileRollout()
 	}
 	switch r.problem = c.problem; {
 	case r.problem != nil || complete:

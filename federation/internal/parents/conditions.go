@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/rollout"
 )
 
 // verdict is what the conditions say.
@@ -77,10 +78,14 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 		v = verdict{stalled: true, reason: r.undivided.reason, message: shorten(r.undivided.message)}
 	case len(held) > 0:
 		v = verdict{stalled: true, reason: v1alpha1.ReasonRemovalHeld, message: m.describe(held)}
+	case stopped(r.rollout) && m.Summary.Members > 0:
+		v = r.rolloutVerdict(m, unready)
 	case len(broken) > 0:
 		v = verdict{stalled: true, reason: broken[0].Reason, message: m.describe(broken)}
 	case len(r.resolution.Missing) > 0:
 		v = verdict{stalled: true, reason: r.resolution.Reason, message: shorten(r.resolution.Message)}
+	case len(unready) > 0 && r.rollout != nil && r.rollout.Phase != v1alpha1.RolloutComplete:
+		v = r.rolloutVerdict(m, unready)
 	case len(unready) > 0:
 		v = verdict{reconciling: !r.spec.Suspend, reason: unready[0].Reason, message: m.describe(unready)}
 	case opening && r.inherited:
@@ -95,12 +100,10 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 			v.reconciling, v.reason, v.message = true, going[0].Reason, v.message+"; leaving "+m.describe(going)
 		}
 	}
-	if len(m.receivers) > 0 && !r.deleting() {
-		v.message += "; replicas that are moving to " + some(m.receivers) + " also stay where they were until they are ready there"
-	}
 	if r.invalid != "" && !r.deleting() && v.reason != v1alpha1.ReasonPlacementUnknown {
 		v.message += "; " + shorten(r.invalid)
 	}
+	v.message += r.asides(m, v)
 	if template := r.compiled.template; template != nil && !r.deleting() && len(template.Warnings()) > 0 {
 		v.message += "; " + shorten(strings.Join(template.Warnings(), "; "))
 	}
@@ -109,4 +112,24 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 
 func (r *round) wasReady() bool {
 	return r.observed() && meta.IsStatusConditionTrue(r.stored.Conditions, v1alpha1.ConditionReady)
+}
+
+// asides words the waits that do not decide the verdict.
+func (r *round) asides(m *merged, v verdict) (text string) {
+	if r.deleting() {
+		return ""
+	}
+	if s := r.rollout; s != nil && v.ready && len(m.Members) > 0 {
+		text += "; " + s.Message
+	}
+	if len(m.receivers) > 0 {
+		text += "; replicas that are moving to " + rollout.Some(m.receivers) + " also stay where they were until they are ready there"
+	}
+	if m.returning != "" {
+		text += "; " + m.returning
+	}
+	if r.spec.Placement.Failover != nil && !r.failsOver() {
+		text += "; placement.failover has nothing to move without placement.pick or replicas"
+	}
+	return text
 }

@@ -108,8 +108,9 @@ func (c *Controller) Reconcile(ctx context.Context, ref propagate.Ref) (reconcil
 	defer c.seen(ref)
 	object, err := c.cached(ctx, ref)
 	if apierrors.IsNotFound(err) || err == nil && object.GetDeletionTimestamp() != nil && !hasFinalizer(object) {
+		err := c.purgeAfter(ctx, ref)
 		c.drop(ref)
-		return reconcile.Result{}, nil
+		return reconcile.Result{}, err
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -136,13 +137,20 @@ func (r *round) propagate(ctx context.Context) error {
 	if err := r.readNamespace(ctx); err != nil {
 		return err
 	}
+	if err := r.readRevisions(ctx); err != nil {
+		return err
+	}
 	if !r.place() {
 		return nil
 	}
 	if err := r.addFinalizer(ctx); err != nil {
 		return err
 	}
+	if err := r.stage(ctx); err != nil {
+		return err
+	}
 	r.divide()
+	r.relieve()
 	r.aim()
 	if r.decidedAnew() {
 		if err := r.writeStatus(ctx, r.status()); err != nil {
@@ -150,6 +158,7 @@ func (r *round) propagate(ctx context.Context) error {
 		}
 	}
 	r.dispatch()
+	r.noteGiven()
 	return r.report(ctx)
 }
 

@@ -1,6 +1,7 @@
 // Package parents is the controller of FederatedResources and ClusterFederatedResources.
 //
-// One reconcile is a round: it compiles the spec, decides where the parent is, hands each member a target, and
+// One reconcile is a round: it compiles the spec, decides where the parent is, which revision and how many
+// replicas each member runs, hands each member a target, and
 // merges the members' latest results into the status. A result starts another round.
 //
 // Invariants:

@@ -75,7 +75,8 @@ func (c *Controller) changed(kind string, old, cur v1alpha1.Parent, initial bool
 // edited tells somebody's change from the echo of the finalizer or the status.
 func edited(old, cur v1alpha1.Parent) bool {
 	return old.GetUID() != cur.GetUID() || old.GetGeneration() != cur.GetGeneration() || hasFinalizer(old) && !hasFinalizer(cur) ||
-		old.GetAnnotations()[v1alpha1.AnnotationApprove] != cur.GetAnnotations()[v1alpha1.AnnotationApprove]
+		old.GetAnnotations()[v1alpha1.AnnotationApprove] != cur.GetAnnotations()[v1alpha1.AnnotationApprove] ||
+		old.GetAnnotations()[v1alpha1.AnnotationUndo] != cur.GetAnnotations()[v1alpha1.AnnotationUndo]
 }
 
 // Wake implements roster.Owner.

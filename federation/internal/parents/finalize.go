@@ -35,6 +35,7 @@ func (r *round) finalize(ctx context.Context) error {
 	settled := !r.behind || r.settled()
 	r.strays.Store(true)
 	r.compile()
+	r.rollout = r.stored.Rollout
 	r.decide(r.current())
 	r.aim()
 	r.dispatch()

@@ -52,6 +52,9 @@ func (r *round) addFinalizer(ctx context.Context) error {
 }
 
 func (r *round) removeFinalizer(ctx context.Context) error {
+	if err := r.purgeRevisions(ctx); err != nil {
+		return err
+	}
 	if err := set(ctx, r, "/metadata/finalizers", r.otherFinalizers()); err != nil {
 		return err
 	}

@@ -27,6 +27,9 @@ type parent struct {
 	strays atomic.Bool
 
 	compiled compiled
+	// history is nil for a parent without a rollout, and purged is set once it is known to have no revisions left.
+	history *history
+	purged  bool
 	// crdChecked is set once it is known that the parent's deletion is not that of its CRD.
 	crdChecked bool
 

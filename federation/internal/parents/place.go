@@ -114,11 +114,11 @@ func (r *round) forgetRendering(member string) {
 
 // decide makes a row for each registered member that is placed, or holds the parent.
 func (r *round) decide(current map[string]standing) {
-	decisions := map[string]placement.Decision{}
+	decisions, timers := map[string]placement.Decision{}, r.watchHealth(current)
 	if rule := r.compiled.rule; rule == nil {
 		r.roster.Index.Remove(r.ref)
 	} else {
-		p := index.Parent{Ref: r.ref, Rule: rule, Tailorings: r.tailorings()}
+		p := index.Parent{Ref: r.ref, Rule: rule, Tailorings: r.tailorings(), FailedOver: func(m string) bool { return failedOver(timers[m]) }}
 		for _, d := range r.roster.Index.Place(p, func(member string) placement.Standing { return current[member].Standing }) {
 			if d.MemberIsInvalid() && r.invalid == "" {
 				r.invalid = d.Member.Name + ": " + d.Reason()
@@ -136,7 +136,8 @@ func (r *round) decide(current map[string]standing) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(decisions)) {
 		row := row{Row: leaving.Row{Member: name, Decision: decisions[name]}, member: r.roster.Member(name), old: current[name].old}
-		if row.decided = r.recall(row.old); row.old != nil {
+		row.decided = r.recall(row.old)
+		if row.failover = timers[name]; row.old != nil {
 			row.Leaving = row.old.Leaving
 		}
 		if row.member != nil {
@@ -145,9 +146,9 @@ func (r *round) decide(current map[string]standing) {
 	}
 }
 
-// decidedAnew reports whether the rows hold a pick, a share, a timer or a release that the stored status lacks.
+// decidedAnew reports whether the round holds a pick, a share, a step, a timer or a release that the stored status lacks.
 func (r *round) decidedAnew() bool {
-	return slices.ContainsFunc(r.rows, func(row row) bool {
+	return !equal(r.rollout, r.stored.Rollout) || slices.ContainsFunc(r.rows, func(row row) bool {
 		if !row.asStored() {
 			return true
 		}

@@ -60,7 +60,9 @@ func (r *round) announce(old, cur *v1alpha1.ParentStatus) {
 	for _, s := range old.Members {
 		before[s.Name] = s
 	}
+	r.announceRollout(old.Rollout, cur.Rollout)
 	for _, s := range cur.Members {
+		r.announceFailover(before[s.Name], s)
 		switch {
 		case s.Message == "" || s.Reason == before[s.Name].Reason:
 		case s.State == v1alpha1.StateDrifted:

@@ -35,7 +35,13 @@ func (r *round) checkRoom() {
 func (r *round) rowBytes() int {
 	size := rowBytes
 	if r.spec.Replicas != nil {
-		size += 100
+		size += 130
+	}
+	if r.spec.Rollout != nil {
+		size += 90
+	}
+	if r.failsOver() {
+		size += 60
 	}
 	return size
 }

@@ -9,6 +9,8 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/leaving"
+	"hanse.dev/hanse/federation/internal/revision"
+	"hanse.dev/hanse/federation/internal/rollout"
 	"hanse.dev/hanse/federation/internal/roster"
 	"hanse.dev/hanse/federation/internal/sources"
 	"hanse.dev/hanse/federation/internal/token"
@@ -37,6 +39,10 @@ type round struct {
 	cramped bool
 	// undecided is set while a brake has no verdict.
 	undecided bool
+	// latest is the stored revision of the spec and its sources. Step is nil if rollout is the stored one, and not a new one.
+	latest  *revision.Entry
+	rollout *v1alpha1.RolloutStatus
+	step    *rollout.Outcome
 	// undivided is why the replicas could not be divided.
 	undivided *problem
 }

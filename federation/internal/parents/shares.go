@@ -8,6 +8,7 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/index"
 	"hanse.dev/hanse/federation/internal/replicas"
+	"hanse.dev/hanse/federation/internal/rollout"
 	"hanse.dev/hanse/federation/internal/token"
 	"hanse.dev/hanse/propagate"
 )
@@ -73,6 +74,8 @@ func (r *round) sharer(row *row) replicas.Member {
 		m.Role = replicas.Lingering
 	case row.Leaving != nil:
 		m.Role = replicas.Leaving
+	case failedOver(row.failover):
+		m.Role = replicas.Dead
 	}
 	if result := r.verdictOf(row); result != nil && result.State == v1alpha1.StateReady {
 		m.Proven = min(result.Scale.Ready, running(row.share))
@@ -122,7 +125,7 @@ func (r *round) scale(row *row, c *content, children []*propagate.Child) ([]*pro
 
 // handsOver reports whether a member that may be left still runs what its replacement is not ready to take over.
 func (r *round) handsOver(row *row) bool {
-	return !r.deleting() && row.Leaving != nil && row.Leaving.Released && running(row.share) > 0
+	return !r.deleting() && row.Leaving != nil && row.Leaving.Released && (running(row.share) > 0 || row.replaced())
 }
 
 // handoverToken names the move that the rows' shares describe.
@@ -131,6 +134,8 @@ func (r *round) handoverToken() string {
 	for i := range r.rows {
 		if row := &r.rows[i]; row.share != nil && row.share.Surplus > 0 {
 			subject = append(subject, row.Member, fmt.Sprint(row.share.Desired, row.share.Surplus))
+		} else if row.replaced() {
+			subject = append(subject, row.Member, fmt.Sprint(row.Leaving.Since.Unix()))
 		}
 	}
 	return token.New(waitHandover, subject...)
@@ -170,7 +175,7 @@ func (r *round) wordShare(s *v1alpha1.MemberStatus, row *row, result *propagate.
 		s.State, s.Reason, s.Message = v1alpha1.StateRemoving, v1alpha1.ReasonHandingOver, "the children stay until their replicas can be divided"
 	case r.handsOver(row):
 		s.State, s.Reason = v1alpha1.StateRemoving, v1alpha1.ReasonHandingOver
-		s.Message = "the children stay until their replicas are ready in " + some(m.receivers) + "; hanse approve ends the wait"
+		s.Message = "the children stay until their replicas are ready in " + rollout.Some(m.receivers) + "; hanse approve ends the wait"
 	}
 }
 

@@ -22,6 +22,8 @@ type merged struct {
 	elided int
 	// receivers are the members that a surplus of replicas waits for.
 	receivers []string
+	// returning says when a member that has failed over gets replicas again.
+	returning string
 }
 
 // status merges the rows and their results.
@@ -44,6 +46,7 @@ func (r *round) status() *merged {
 	if r.deleting() {
 		m.Approvals = []v1alpha1.Approval{{Token: r.abandonToken(), Message: "finish the deletion, and leave the children that have not gone"}}
 	}
+	r.wordRollout(m)
 	m.elide()
 	m.Conditions = r.conditions(m)
 	return m
@@ -73,7 +76,9 @@ func (r *round) rowStatus(row *row, m *merged) (s v1alpha1.MemberStatus, present
 		s = pending(row, result)
 		m.awaited = append(m.awaited, row)
 	}
+	r.wordRevision(&s, row)
 	r.wordShare(&s, row, result, m)
+	r.wordFailover(&s, row, firm, m)
 	r.remember(&s, row, result, m)
 	return s, true
 }

@@ -44,11 +44,12 @@ func (r *round) aimPlaced(row *row, target *propagate.Target) {
 	if row.problem = r.problem; row.problem != nil {
 		return
 	}
-	c := r.currentContent()
+	c, probe := r.contentFor(row)
 	if target.Children, row.problem = r.render(row, c); row.problem != nil {
 		return
 	}
-	target.Intent, target.Keep = propagate.Apply, c.missing
+	target.Intent, target.Keep, target.Suspend = propagate.Apply, c.missing, target.Suspend || probe
+	c.confine(target)
 	if r.undivided != nil && row.share == nil {
 		// Nothing is written, but the member says where it keeps the count, which the division may need.
 		row.problem, target.Suspend = r.undivided, true

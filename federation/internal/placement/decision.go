@@ -24,10 +24,12 @@ func (a Answer) String() string { return [...]string{"Unknown", "Yes", "No"}[a] 
 type Decision struct {
 	Member *Member
 	Answer Answer
-	// Explicit marks a No that acts at once: the member is not in clusters, is surplus to pick.count, or is being drained.
+	// Explicit marks a No that acts at once: the member is not in clusters, is surplus to pick.count, has failed over, or is being drained.
 	Explicit bool
 	// Provisional marks an Unknown that only awaits the first reading of a member's nodes or of the parent's namespace.
 	Provisional bool
+	// Stranded marks a picked member that has failed over, and stays because nobody can replace it.
+	Stranded bool
 
 	// The rest is what Reason needs. Most decisions are never explained, so no text is made before it is asked for.
 	why            why
@@ -58,6 +60,9 @@ const (
 	notPicked
 	surplus
 	pickWaits
+	failedOver
+	notAlive
+	healthUnknown
 )
 
 func (d Decision) with(a Answer, w why) Decision {
@@ -123,6 +128,8 @@ func (d Decision) Field() string {
 		return "placement.nodes"
 	case picked, notPicked, surplus, pickWaits:
 		return "placement.pick"
+	case failedOver, notAlive, healthUnknown:
+		return "placement.failover"
 	}
 	if d.rule.members.Names != nil {
 		return "placement.clusters"
@@ -160,6 +167,12 @@ func (d Decision) Reason() string {
 		return fmt.Sprintf("other members are picked (pick.count is %d)", r.pick.Count)
 	case surplus:
 		return fmt.Sprintf("pick.count is now %d, and other members are kept", r.pick.Count)
+	case failedOver:
+		return "the member was dead for longer than placement.failover.after, and another is picked in its place"
+	case notAlive:
+		return "the member is not ready, and a pick with placement.failover takes only members that are"
+	case healthUnknown:
+		return "the member is still connecting, and a pick with placement.failover takes only members that are ready"
 	case pickWaits:
 		return "the member passes, and the pick waits to learn whether a member that it prefers does too"
 	}

@@ -5,6 +5,6 @@
 //
 //   - An answer is Yes, No or Unknown, and missing knowledge never gives No where it could have been Yes.
 //   - Whether a parent may come to a member and whether it may stay there are separate questions.
-//   - A pick lets go of a member only if that member may not stay, or the count has fallen.
+//   - A pick lets go of a member only if that member may not stay, the count has fallen, or it has failed over and has a replacement.
 //   - Members, nodes, selectors and rules never change once they are made.
 package placement

@@ -9,10 +9,12 @@ import (
 
 // choose narrows the assessed members to the pick.
 func (r *Rule) choose(key string, decisions []Decision) {
-	var kept, others []*Decision
+	var kept, stranded, others []*Decision
 	for i := range decisions {
 		switch d := &decisions[i]; {
 		case d.Answer == No:
+		case d.Stranded:
+			stranded = append(stranded, d)
 		case d.standing == Placed:
 			kept = append(kept, d)
 		default:
@@ -34,7 +36,8 @@ func (r *Rule) choose(key string, decisions []Decision) {
 			d.why = picked
 		}
 	}
-	if len(kept)+r.fill(key, kept, others) < count {
+	free := count - len(kept) - r.fill(key, kept, others)
+	if replace(stranded, free); free > 0 {
 		return
 	}
 	for _, d := range others {

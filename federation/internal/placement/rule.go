@@ -18,6 +18,7 @@ type Rule struct {
 	tolerations tolerations
 	nodes       *NodeRule
 	pick        *v1alpha1.Pick
+	failover    *v1alpha1.Failover
 }
 
 // Compile checks a placement. Its errors name the entry.
@@ -25,7 +26,7 @@ func Compile(p v1alpha1.Placement) (r *Rule, err error) {
 	if p.Clusters == nil && p.ClusterSelector == nil {
 		return nil, errors.New("placement: give clusters or clusterSelector; clusterSelector: {} is every member")
 	}
-	r = &Rule{pick: p.Pick.DeepCopy()}
+	r = &Rule{pick: p.Pick.DeepCopy(), failover: p.Failover.DeepCopy()}
 	if r.members, err = CompileMembers("placement", p.Clusters, p.ClusterSelector); err != nil {
 		return nil, err
 	}
@@ -77,6 +78,9 @@ type Input struct {
 	Nodes func(member string) NodeCount
 	// Current gives the standings. If it is nil, no member is placed.
 	Current func(member string) Standing
+	// Health and FailedOver matter to a pick with failover. If they are nil, all members are alive.
+	Health     func(member string) Health
+	FailedOver func(member string) bool
 }
 
 // Decide returns a decision for each member, sorted by name.
@@ -97,6 +101,7 @@ func (r *Rule) Decide(in Input) []Decision {
 	}
 	slices.SortFunc(decisions, func(a, b Decision) int { return strings.Compare(a.Member.Name, b.Member.Name) })
 	if r.pick != nil {
+		r.vet(in, decisions)
 		r.choose(in.Key, decisions)
 	}
 	return decisions

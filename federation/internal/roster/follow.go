@@ -125,9 +125,15 @@ func (r *Roster) refresh(name string) {
 	case c.UID != m.uid:
 		r.remove(m)
 	default:
-		m.Suspend(c.Spec.Suspend)
+		if m.Suspended() != c.Spec.Suspend {
+			m.Suspend(c.Spec.Suspend)
+			for _, parent := range m.Parents() { // a rollout skips a suspended member
+				r.wake(parent)
+			}
+		}
 		m.placement.Store(placement.MemberOf(c))
 		r.Index.SetMember(m.Placement())
+		r.Index.SetHealth(name, m.health())
 		r.Brake.Approve(name, c.Annotations[v1alpha1.AnnotationApprove])
 	}
 }

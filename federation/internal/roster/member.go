@@ -34,6 +34,10 @@ type Member struct {
 // Placement returns the member's labels, annotations and taints.
 func (m *Member) Placement() *placement.Member { return m.placement.Load() }
 
+func (m *Member) health() placement.Health {
+	return placement.HealthOf(string(m.Cache.Status().Reason))
+}
+
 // Joined implements registry.Listener.
 func (r *Roster) Joined(registered *registry.Member, c *v1alpha1.MemberCluster) func(context.Context) {
 	m := &Member{Name: c.Name, Cache: registered.Cache, uid: c.UID, nodes: nodes.Follow(r.Index, c.Name, registered.Cache)}
@@ -66,6 +70,11 @@ func (r *Roster) Joined(registered *registry.Member, c *v1alpha1.MemberCluster) 
 // Changed implements registry.Listener.
 func (r *Roster) Changed(registered *registry.Member) {
 	if m := r.Member(registered.Name); m != nil && m.uid == registered.UID {
+		r.changes.Lock()
+		if r.Member(m.Name) == m {
+			r.Index.SetHealth(m.Name, m.health())
+		}
+		r.changes.Unlock()
 		m.Changed()
 	}
 }

@@ -140,6 +140,8 @@ func (e *evaluation) selected(source entry) {
 	e.looked += len(records)
 	records = slices.DeleteFunc(records, func(r *record) bool {
 		ours := r.installation != "" && (e.tracker.installation == "" || r.installation == e.tracker.installation)
+		// A stored revision that became a source would make the next revision, without end.
+		ours = ours || w.kind.Kind == "Secret" && r.labels.Has(v1alpha1.LabelRevisionOf)
 		return ours || w.kind.Group == "" && everywhere(w.kind.Kind, r.name) || !source.selector.Matches(r.labels)
 	})
 	slices.SortFunc(records, func(a, b *record) int { return cmp.Compare(a.name, b.name) })

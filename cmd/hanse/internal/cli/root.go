@@ -70,6 +70,7 @@ func New(version string) *cobra.Command {
 		suspendCommand(g),
 		resumeCommand(g),
 		orphansCommand(g),
+		rolloutCommand(g),
 		versionCommand(version),
 	)
 	_ = root.RegisterFlagCompletionFunc("namespace", g.complete(g.namespaceNames))

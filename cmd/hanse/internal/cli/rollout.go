@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+)
+
+func rolloutCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rollout", Short: "List a parent's revisions, or go back to one", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(historyCommand(g), undoCommand(g))
+	return cmd
+}
+
+// rollingParent finds a parent that has revisions.
+func rollingParent(ctx context.Context, g *globals, ref string) (*host, v1alpha1.Parent, error) {
+	h, err := g.connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := h.parent(ctx, ref)
+	switch {
+	case err != nil:
+	case p.GetSpec().Rollout == nil:
+		err = fmt.Errorf("%s keeps no revisions, since it has no spec.rollout; rollout: {} keeps them without stages", refOf(p))
+	case p.GetStatus().Rollout == nil:
+		err = fmt.Errorf("%[1]s has no revision yet; hanse status %[1]s says why", refOf(p))
+	}
+	return h, p, err
+}
+
+// revisionRow is a stored revision, with the members that have been given it.
+type revisionRow struct {
+	v1alpha1.RevisionStatus `json:",inline"`
+	Current                 bool     `json:"current,omitempty"`
+	Pinned                  bool     `json:"pinned,omitempty"`
+	Members                 []string `json:"members,omitempty"`
+}
+
+func historyCommand(g *globals) *cobra.Command {
+	var format output.Format
+	cmd := &cobra.Command{
+		Use:     "history NAME",
+		Short:   "List the stored revisions of a parent, and the members that run each",
+		Example: "  hanse rollout history shop -n shop",
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			_, p, err := rollingParent(cmd.Context(), g, args[0])
+			if err != nil {
+				return err
+			}
+			status := p.GetStatus()
+			var rows []revisionRow
+			for _, r := range status.Rollout.History {
+				row := revisionRow{RevisionStatus: r, Current: r.Revision == status.Rollout.Revision, Pinned: r.Revision == status.Rollout.Pinned}
+				for _, m := range status.Members {
+					if m.Revision == r.Revision {
+						row.Members = append(row.Members, m.Name)
+					}
+				}
+				rows = append(rows, row)
+			}
+			if format != "" {
+				return format.Print(cmd.OutOrStdout(), rows)
+			}
+			return printHistory(cmd.OutOrStdout(), rows, status.Rollout.Phase)
+		},
+	}
+	formatFlag(cmd, &format)
+	return cmd
+}
+
+func printHistory(w io.Writer, rows []revisionRow, phase v1alpha1.RolloutPhase) error {
+	table := output.NewTable("REVISION", "AGE", "GENERATION", "STATE", "MEMBERS")
+	for _, row := range rows {
+		state := string(cmp.Or(row.Outcome, "Superseded"))
+		if row.Current {
+			state = string(phase) + " (current)"
+		} else if row.Pinned {
+			state += " (pinned)"
+		}
+		table.Add(strconv.FormatInt(row.Revision, 10), duration.HumanDuration(time.Since(row.Created.Time)),
+			strconv.FormatInt(row.Generation, 10), state, cmp.Or(output.Some(row.Members), "-"))
+	}
+	return table.Print(w)
+}
+
+func undoCommand(g *globals) *cobra.Command {
+	var to int64
+	cmd := &cobra.Command{
+		Use:   "undo NAME",
+		Short: "Take every member back to an earlier revision",
+		Long: "Pins an earlier revision in all members at once, without stages. The spec stays as it is, and the next change of\n" +
+			"the content ends the pin. --to-revision with the current revision ends it too, and starts that rollout again.",
+		Example: "  hanse rollout undo shop -n shop\n  hanse rollout undo shop -n shop --to-revision 3",
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			h, p, err := rollingParent(cmd.Context(), g, args[0])
+			if err != nil {
+				return err
+			}
+			if to, err = undoTarget(p, to); err != nil {
+				return err
+			}
+			from := p.GetStatus().Rollout.Revision
+			patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:"%d:%d:%s"}}}`, v1alpha1.AnnotationUndo, from, to, rand.String(6))
+			if err := h.Patch(cmd.Context(), p, client.RawPatch(types.MergePatchType, []byte(patch))); err != nil {
+				return err
+			}
+			output.Linef(cmd.OutOrStdout(), "%[1]s: asked for revision %[2]d; hanse status %[1]s shows how far it has got", refOf(p), to)
+			return nil
+		},
+	}
+	cmd.Flags().Int64Var(&to, "to-revision", 0, "The revision to go to; the default is the last complete one before that which runs")
+	return cmd
+}
+
+// undoTarget checks the revision that the user has asked for, or chooses one.
+func undoTarget(p v1alpha1.Parent, asked int64) (int64, error) {
+	s := p.GetStatus().Rollout
+	if p.GetStatus().ObservedGeneration != p.GetGeneration() {
+		return 0, fmt.Errorf("the controller has not seen the last edit of %s; try again once it has", refOf(p))
+	}
+	if asked == 0 && s.Pinned == 0 && s.Stable != s.Revision {
+		asked = s.Stable
+	}
+	for _, r := range slices.Backward(s.History) {
+		switch {
+		case r.Revision == asked && asked == s.Revision && s.Pinned == 0:
+			return 0, fmt.Errorf("revision %d is the current one of %s, and has not been rolled back", asked, refOf(p))
+		case r.Revision == asked, asked == 0 && r.Outcome == v1alpha1.RolloutComplete && r.Revision < cmp.Or(s.Pinned, s.Revision):
+			return r.Revision, nil
+		}
+	}
+	if asked != 0 {
+		return 0, fmt.Errorf("revision %[1]d of %[2]s is not stored; hanse rollout history %[2]s lists those that are", asked, refOf(p))
+	}
+	return 0, fmt.Errorf("%[1]s has no earlier revision that was complete; choose one from hanse rollout history %[1]s with --to-revision", refOf(p))
+}

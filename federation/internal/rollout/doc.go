@@ -1,0 +1,11 @@
+// Package rollout decides which revision each member of a parent runs. A step is a pure function of the spec, the status,
+// the members' health and the time.
+//
+// Invariants:
+//
+//   - A member's content changes only in the running stage, to what has passed its stage, or by a rollback.
+//   - No member is started while maxConcurrent others of its stage are on their way, or the stage has too many failures.
+//   - A member whose health is not known decides nothing, so a restart changes nothing.
+//   - An approval names one stage, or one set of failures, of one attempt at one revision.
+//   - Nobody is sent to a revision that is not stored.
+package rollout
