@@ -23,7 +23,7 @@ func (m *model) everyMove() []func() {
 func (m *model) survivableMoves() []func() {
 	return slices.Concat(
 		slices.Repeat([]func(){m.edit}, 8), slices.Repeat([]func(){m.meddle, m.pause}, 4),
-		[]func(){m.fault, m.fault, m.hostFault, m.heal},
+		[]func(){m.fault, m.fault, m.hostFault, m.heal, m.restage, m.approveOne, m.approveOne},
 	)
 }
 

@@ -58,6 +58,10 @@ type modelParent struct {
 	intruder bool
 	// frozen is set while a child has lost its label. If the controller died too, only the spec can still name that child.
 	frozen bool
+	// staged marks a parent with a rollout. Applied is its first child's last value, and unapproved are those since the last approval.
+	staged     bool
+	applied    string
+	unapproved []string
 }
 
 // The shared child has the same content in every parent. Each stranger has Hanse's label, and one has a child's marks too.
@@ -79,7 +83,7 @@ metadata:
   annotations: {hanse.dev/parents: '["hanse.dev/FederatedResource/$NS/p0"]', hanse.dev/child: /ConfigMap/$NS/p0-0}`, id).GetResourceVersion()
 	}
 	for i := range parents {
-		p := &modelParent{name: fmt.Sprint("p", i), intruder: i == 0}
+		p := &modelParent{name: fmt.Sprint("p", i), intruder: i == 0, staged: i%3 == 1}
 		m.parents = append(m.parents, p)
 		m.create(p)
 	}
@@ -152,8 +156,8 @@ func (m *model) apply(p *modelParent) {
 			map[string]string{"cm": "ConfigMap", "secret": "Secret"}[kind], name, p.children[ref]))
 	}
 	m.note("apply %s on %v: %v", p.name, p.members, p.children)
-	m.e.Apply(`{apiVersion: hanse.dev/v1alpha1, kind: FederatedResource, metadata: {name: %s}, spec: {placement: {clusters: [%s]}, manifests: [%s]}}`,
-		p.name, strings.Join(p.members, ", "), strings.Join(manifests, ", "))
+	m.e.Apply(`{apiVersion: hanse.dev/v1alpha1, kind: FederatedResource, metadata: {name: %s}, spec: {placement: {clusters: [%s]}, manifests: [%s]%s}}`,
+		p.name, strings.Join(p.members, ", "), strings.Join(manifests, ", "), m.rolloutOf(p))
 	m.release(p)
 }
 
@@ -264,6 +268,9 @@ func (m *model) checkStatuses() error {
 	stored := map[string]*v1alpha1.FederatedResource{}
 	for i := range list.Items {
 		stored[list.Items[i].Name] = &list.Items[i]
+	}
+	if err := m.checkRollouts(stored); err != nil {
+		return err
 	}
 	for _, p := range m.parents {
 		got := stored[p.name]

@@ -137,7 +137,7 @@ func TestRolloutSurvivesAKillAtEachStep(t *testing.T) {
 			t.Fatal("the rollout does not get on")
 		}
 		stored, killed := make(chan struct{}), make(chan struct{})
-		fault := e.Host.Proxy().After(func() { close(stored); <-killed }, proxy.Write, func(r proxy.Request) bool {
+		fault := e.Host.Proxy().After(func(proxy.Request) { close(stored); <-killed }, proxy.Write, func(r proxy.Request) bool {
 			return r.Resource == "secrets" || r.Resource == "federatedresources"
 		}, proxy.First(1))
 		e.StartController()
@@ -325,4 +325,20 @@ spec:
 	e.WaitCondition("cfr/$NS", "Ready", "False", v1alpha1.ReasonDeleting)
 	e.Patch("cfr/$NS", "metadata: {finalizers: null}")
 	waitRevisionSecrets(e, 0)
+}
+
+func TestRolloutAndReplicasSamples(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 2, Workloads: true})
+	e.Patch("member/a", "metadata: {labels: {ring: canary, region: eu}}")
+	e.Kubectl("apply", "-n", "$NS", "-f", "../config/samples/rollout.yaml", "-f", "../config/samples/replicas.yaml")
+	e.WaitCondition("fr/checkout", "Ready", "False", v1alpha1.ReasonRollingOut, "the stage canary soaks until")
+	waitInMembers(e, "deploy/checkout", ".spec.replicas", "2 -")
+	waitInMembers(e, "deploy/search", ".spec.replicas", "8 4")
+
+	for _, bad := range []string{"0", "4294967297", `"0%"`, `"3"`} {
+		if e.TryKubectl("", "patch", "-n", "$NS", "fr/checkout", "--type=json",
+			"-p", `[{"op":"replace","path":"/spec/rollout/stages/1/maxConcurrent","value":`+bad+`}]`).Status == 0 {
+			t.Errorf("maxConcurrent: %s was accepted", bad)
+		}
+	}
 }

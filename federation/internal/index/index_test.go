@@ -52,7 +52,7 @@ func parentOf(t *testing.T, name, text string, tailorings ...Tailoring) Parent {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Parent{propagate.Ref{Namespace: "ns", Name: name}, rule, tailorings}
+	return Parent{Ref: propagate.Ref{Namespace: "ns", Name: name}, Rule: rule, Tailorings: tailorings}
 }
 
 func notPlaced(string) placement.Standing { return placement.NotPlaced }
