@@ -127,13 +127,15 @@ func (r *Roster) refresh(name string) {
 	default:
 		if m.Suspended() != c.Spec.Suspend {
 			m.Suspend(c.Spec.Suspend)
-			for _, parent := range m.Parents() { // a rollout skips a suspended member
-				r.wake(parent)
+			for _, parent := range m.Parents() {
+				if parent.Group == v1alpha1.GroupVersion.Group { // it may have a rollout, which skips a suspended member
+					r.wake(parent)
+				}
 			}
 		}
 		m.placement.Store(placement.MemberOf(c))
 		r.Index.SetMember(m.Placement())
-		r.Index.SetHealth(name, m.health())
+		r.passHealth(m)
 		r.Brake.Approve(name, c.Annotations[v1alpha1.AnnotationApprove])
 	}
 }

@@ -27,16 +27,13 @@ type Member struct {
 	uid       types.UID
 	nodes     *nodes.Follower
 	placement atomic.Pointer[placement.Member]
+	health    sync.Mutex
 	// parentless are the missing parents that have been reported.
 	parentless sync.Map
 }
 
 // Placement returns the member's labels, annotations and taints.
 func (m *Member) Placement() *placement.Member { return m.placement.Load() }
-
-func (m *Member) health() placement.Health {
-	return placement.HealthOf(string(m.Cache.Status().Reason))
-}
 
 // Joined implements registry.Listener.
 func (r *Roster) Joined(registered *registry.Member, c *v1alpha1.MemberCluster) func(context.Context) {
@@ -70,12 +67,17 @@ func (r *Roster) Joined(registered *registry.Member, c *v1alpha1.MemberCluster) 
 // Changed implements registry.Listener.
 func (r *Roster) Changed(registered *registry.Member) {
 	if m := r.Member(registered.Name); m != nil && m.uid == registered.UID {
-		r.changes.Lock()
-		if r.Member(m.Name) == m {
-			r.Index.SetHealth(m.Name, m.health())
-		}
-		r.changes.Unlock()
+		r.passHealth(m)
 		m.Changed()
+	}
+}
+
+// passHealth tells the index whether a member lives. It reads that afresh under a lock, so the last call is right.
+func (r *Roster) passHealth(m *Member) {
+	m.health.Lock()
+	defer m.health.Unlock()
+	if r.Member(m.Name) == m {
+		r.Index.SetHealth(m.Name, placement.HealthOf(string(m.Cache.Status().Reason)))
 	}
 }
 
