@@ -10,10 +10,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/cmd/hanse/internal/output"
@@ -56,10 +54,11 @@ type revisionRow struct {
 func historyCommand(g *globals) *cobra.Command {
 	var format output.Format
 	cmd := &cobra.Command{
-		Use:     "history NAME",
-		Short:   "List the stored revisions of a parent, and the members that run each",
-		Example: "  hanse rollout history shop -n shop",
-		Args:    arguments(1, 1),
+		Use:               "history NAME",
+		Short:             "List the stored revisions of a parent, and the members that run each",
+		Example:           "  hanse rollout history shop -n shop",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: g.completeArguments(g.parentNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			_, p, err := rollingParent(cmd.Context(), g, args[0])
 			if err != nil {
@@ -108,8 +107,9 @@ func undoCommand(g *globals) *cobra.Command {
 		Short: "Take every member back to an earlier revision",
 		Long: "Pins an earlier revision in all members at once, without stages. The spec stays as it is, and the next change of\n" +
 			"the content ends the pin. --to-revision with the current revision ends it too, and starts that rollout again.",
-		Example: "  hanse rollout undo shop -n shop\n  hanse rollout undo shop -n shop --to-revision 3",
-		Args:    arguments(1, 1),
+		Example:           "  hanse rollout undo shop -n shop\n  hanse rollout undo shop -n shop --to-revision 3",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: g.completeArguments(g.parentNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			h, p, err := rollingParent(cmd.Context(), g, args[0])
 			if err != nil {
@@ -119,8 +119,8 @@ func undoCommand(g *globals) *cobra.Command {
 				return err
 			}
 			from := p.GetStatus().Rollout.Revision
-			patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:"%d:%d:%s"}}}`, v1alpha1.AnnotationUndo, from, to, rand.String(6))
-			if err := h.Patch(cmd.Context(), p, client.RawPatch(types.MergePatchType, []byte(patch))); err != nil {
+			annotations := fields{v1alpha1.AnnotationUndo: fmt.Sprintf("%d:%d:%s", from, to, rand.String(6))}
+			if err := h.merge(cmd.Context(), p, fields{"metadata": fields{"annotations": annotations}}); err != nil {
 				return err
 			}
 			output.Linef(cmd.OutOrStdout(), "%[1]s: asked for revision %[2]d; hanse status %[1]s shows how far it has got", refOf(p), to)
@@ -134,7 +134,7 @@ func undoCommand(g *globals) *cobra.Command {
 // undoTarget checks the revision that the user has asked for, or chooses one.
 func undoTarget(p v1alpha1.Parent, asked int64) (int64, error) {
 	s := p.GetStatus().Rollout
-	if p.GetStatus().ObservedGeneration != p.GetGeneration() {
+	if !observed(p) {
 		return 0, fmt.Errorf("the controller has not seen the last edit of %s; try again once it has", refOf(p))
 	}
 	if asked == 0 && s.Pinned == 0 && s.Stable != s.Revision {
