@@ -51,7 +51,8 @@ func TestStatusAndWhyCommands(t *testing.T) {
 
 	e.A.Proxy().Down()
 	e.WaitRow("fr/shop", "a", v1alpha1.StateUnreachable, "")
-	cli(t, e, 0, "why shop a").prints("a: placed, Unreachable", "Held up by:")
+	e.WaitCondition("member/a", "Ready", "False", v1alpha1.ReasonUnreachable)
+	cli(t, e, 0, "why shop a").prints("a: placed, Unreachable", "Held up by: the member is not Ready (Unreachable): cannot reach")
 	cli(t, e, 1, "status shop -w --timeout 1s").says("ready in 0 of 1 members", "a: Unreachable", "not ready after 1s")
 
 	// A Ready of an earlier spec does not end a watch.

@@ -42,6 +42,7 @@ func TestJoinAndUnjoinCommands(t *testing.T) {
 	fault := e.Proxy().Refuse(http.StatusForbidden, proxy.Resource("memberclusters"), proxy.Verb("create"))
 	cli(t, e, 1, "join eu --timeout 0 --kubeconfig "+e.Admin().KubeconfigFile()+access).says("on the host")
 	fault.Lift()
+	cli(t, e, 1, "join eu --timeout 0 -n missing"+access).says(`namespaces "missing" not found`, "--hanse-namespace")
 	if expectAccount(0); e.In("hanse-system").Exists("secret/eu") || e.Exists("member/eu") {
 		t.Fatal("a failed join has left something on the host")
 	}

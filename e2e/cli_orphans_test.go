@@ -63,6 +63,7 @@ spec:
 	e.Hanse("suspend", "--member", "a")
 	cli(t, e, 0, "orphans --delete").prints("Kept: the member is suspended")
 	e.Hanse("resume", "--member", "a")
+	cli(t, e, 0, "orphans --delete -n default").says("No orphans found")
 	e.A.ExpectWrites(0)
 
 	e.A.Proxy().Before(func(proxy.Request) { e.A.Patch("role/edited", "metadata: {labels: {taken: over}}") }, proxy.Verb("delete"), proxy.Name("edited"))

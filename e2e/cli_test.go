@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,10 +20,14 @@ type cliRun struct {
 	line string
 }
 
-// cli runs hanse against the host, in the test's namespace, and expects an exit status. The line is split at spaces.
+// cli runs hanse against the host, for parents in the test's namespace, and expects an exit status. The line is split at spaces.
 func cli(t *testing.T, e *harness.Env, status int, line string, stdin ...string) cliRun {
 	t.Helper()
-	r := cliRun{e.TryHanse(strings.Join(stdin, "\n---\n"), strings.Fields("-n $NS "+line)...), t, e, line}
+	args := strings.Fields(line)
+	if !slices.Contains([]string{"join", "unjoin", "orphans"}, args[0]) {
+		args = slices.Insert(args, 1, "--namespace=$NS")
+	}
+	r := cliRun{e.TryHanse(strings.Join(stdin, "\n---\n"), args...), t, e, line}
 	if r.Status != status {
 		t.Fatalf("hanse %s: exit status %d, want %d\n%s%s", line, r.Status, status, r.Stdout, r.Stderr)
 	}
@@ -82,6 +87,13 @@ func TestCommandsNameTheCauseAndTheNextStep(t *testing.T) {
 	help, err := e.Command(plugin, "resume", "--help").Output()
 	if e.Must(err); !strings.Contains(string(help), "kubectl hanse resume (NAME") {
 		t.Errorf("as a plugin, the help is:\n%s", help)
+	}
+
+	plugin = filepath.Join(t.TempDir(), "kubectl_complete-hanse")
+	e.Must(os.Symlink(e.HanseProgram(), plugin))
+	names, err := e.Command(plugin, "why", "-n", "$NS", "s").Output()
+	if e.Must(err); !strings.HasPrefix(string(names), "shop\n") {
+		t.Errorf("as kubectl's completion, the output is:\n%s", names)
 	}
 
 	cli(t, e, 1, "resume shop --kubeconfig "+e.A.Admin().KubeconfigFile()).says("Hanse is not installed", "hanse install")

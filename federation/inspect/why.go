@@ -85,6 +85,9 @@ func Why(ctx context.Context, host client.Reader, parent v1alpha1.Parent, member
 		default:
 			a.decided(decisions[name], m, parent, e.Stale)
 		}
+		if m != nil && a.State == v1alpha1.StateUnreachable { // the row only points to the member
+			a.WaitsFor = cmp.Or(trouble(m), a.WaitsFor)
+		}
 		if a.WaitsFor == "" && m != nil && a.State != v1alpha1.StateReady && (a.Placed || a.State != "") {
 			a.WaitsFor = cmp.Or(trouble(m), a.Reason, "the controller has not reported on this member yet")
 		}

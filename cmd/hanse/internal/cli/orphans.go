@@ -41,9 +41,11 @@ type orphan struct {
 
 // search is the look for orphans in one member.
 type search struct {
-	member  *v1alpha1.MemberCluster
-	cluster *cluster.Cluster
-	found   []*orphan
+	member *v1alpha1.MemberCluster
+	// namespace, if set, is the only one in which it looks.
+	namespace string
+	cluster   *cluster.Cluster
+	found     []*orphan
 	// err says that the search was not complete.
 	err error
 }
@@ -58,6 +60,7 @@ func orphansCommand(g *globals) *cobra.Command {
 		Long: `Search every kind in every member for objects that carry this installation's marks, and whose parents the host
 says do not exist. They come from abandoned deletions, removed finalizers, and members that were unregistered for a time.
 Creating the parent again takes them up in place. What deletionPolicy: Orphan left behind has no marks, and is not listed.
+-n narrows the search to one namespace of the members.
 
 --delete deletes nothing if the host cannot be read, and nothing in a member that is suspended or could not be searched
 completely. It keeps Namespaces, CRDs, volumes and claims unless they have the annotation hanse.dev/deletion-policy: Delete.`,
@@ -69,7 +72,7 @@ completely. It keeps Namespaces, CRDs, volumes and claims unless they have the a
 			if err != nil {
 				return err
 			}
-			searches, err := h.findOrphans(ctx, &access, &output.Progress{To: cmd.ErrOrStderr()})
+			searches, err := h.findOrphans(ctx, &access, *g.flags.Namespace, &output.Progress{To: cmd.ErrOrStderr()})
 			if err != nil {
 				return err
 			}
@@ -114,7 +117,7 @@ func orphanTable(orphans []*orphan) *output.Table {
 }
 
 // findOrphans asks about parents after it has listed the children: a parent is older than its children, so none is missed.
-func (h *host) findOrphans(ctx context.Context, access *fleetAccess, progress *output.Progress) ([]*search, error) {
+func (h *host) findOrphans(ctx context.Context, access *fleetAccess, namespace string, progress *output.Progress) ([]*search, error) {
 	members, err := h.members(ctx)
 	if err != nil {
 		return nil, err
@@ -132,7 +135,7 @@ func (h *host) findOrphans(ctx context.Context, access *fleetAccess, progress *o
 	var searches []*search
 	for i := range members {
 		if m := &members[i]; access.wants(m.Name) && memberReason(m) != v1alpha1.ReasonDuplicateCluster {
-			searches = append(searches, &search{member: m})
+			searches = append(searches, &search{member: m, namespace: namespace})
 		}
 	}
 	progress.Sayf("Searching %s", output.Count(len(searches), "member"))
@@ -170,10 +173,13 @@ func (s *search) listChildren(ctx context.Context, installation propagate.Instal
 	groups, incomplete := discovery.ServerPreferredResourcesWithContext(ctx, s.cluster.Discovery)
 	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, groups) {
 		for _, resource := range group.APIResources {
+			if s.namespace != "" && !resource.Namespaced {
+				continue
+			}
 			kind := schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind)
 			list := &metav1.PartialObjectMetadataList{}
 			list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-			err := s.cluster.List(ctx, list, client.MatchingLabels{v1alpha1.LabelInstallation: installation.InstallationID})
+			err := s.cluster.List(ctx, list, client.InNamespace(s.namespace), client.MatchingLabels{v1alpha1.LabelInstallation: installation.InstallationID})
 			var answer apierrors.APIStatus
 			switch {
 			case apierrors.IsNotFound(err) || meta.IsNoMatchError(err): // its CRD has just gone

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -31,24 +32,20 @@ Every command takes kubectl's connection flags, also those that are not listed, 
 
 // New returns the root command.
 func New(version string) *cobra.Command {
-	root := &cobra.Command{
-		Use:           "hanse",
-		Short:         "Keep objects right in a fleet of Kubernetes clusters",
-		Long:          rootHelp,
-		SilenceUsage:  true,
-		SilenceErrors: true,
-		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
-			if cmd.Name() != "controller" { // libraries log what the commands report in their own words
-				klog.SetLogger(logr.Discard())
-				ctrllog.SetLogger(logr.Discard())
-			}
-		},
-	}
 	g := &globals{flags: genericclioptions.NewConfigFlags(true), version: version}
+	root := &cobra.Command{
+		Use:               "hanse",
+		Short:             "Keep objects right in a fleet of Kubernetes clusters",
+		Long:              rootHelp,
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: g.prepare,
+	}
 	g.flags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().VisitAll(func(f *pflag.Flag) {
 		usage := map[string]string{
-			"kubeconfig": "The kubeconfig of the host", "context": "The host's context in it", "namespace": "The namespace of a parent",
+			"kubeconfig": "The kubeconfig of the host", "context": "The host's context in it",
+			"namespace":       "The namespace of a parent; for a command that has none, such as join, the controller's",
 			"request-timeout": "How long one request to a cluster may take; 0 is " + cluster.DefaultTimeout.String(),
 		}[f.Name]
 		f.Usage, f.Hidden = cmp.Or(usage, f.Usage), usage == "" // the rest would bury each command's own flags
@@ -78,6 +75,27 @@ func New(version string) *cobra.Command {
 	return root
 }
 
+// prepare runs before every command.
+func (g *globals) prepare(cmd *cobra.Command, _ []string) error {
+	if cmd.Name() != "controller" { // libraries log what the commands report in their own words
+		klog.SetLogger(logr.Discard())
+		ctrllog.SetLogger(logr.Discard())
+	}
+	if !slices.Contains([]string{"controller", "install", "uninstall", "join", "unjoin"}, cmd.Name()) {
+		return nil
+	}
+	// These have no parent, so both flags mean the controller's namespace.
+	switch given := *g.flags.Namespace; {
+	case !cmd.Flags().Changed("hanse-namespace"):
+		g.hanseNamespace = cmp.Or(given, g.hanseNamespace)
+	case given != "" && given != g.hanseNamespace:
+		return fmt.Errorf("for %s, both --namespace and --hanse-namespace name the controller's namespace; give one", cmd.Name())
+	default:
+		*g.flags.Namespace = g.hanseNamespace
+	}
+	return nil
+}
+
 // exitStatus ends the process with that status, and prints nothing.
 type exitStatus int
 
@@ -90,7 +108,9 @@ const oneIsAnAnswer = "one-is-an-answer"
 func Run(ctx context.Context, version string, args []string) int {
 	root := New(version)
 	root.SetArgs(args[1:])
-	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
+	if program := filepath.Base(args[0]); strings.HasPrefix(program, "kubectl_complete-") { // kubectl runs this to complete a plugin
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
+	} else if strings.HasPrefix(program, "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl hanse"}
 	}
 	cmd, err := root.ExecuteContextC(ctx)
@@ -100,7 +120,7 @@ func Run(ctx context.Context, version string, args []string) int {
 		return 0
 	case errors.As(err, &status):
 		return int(status)
-	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))):
 		fmt.Fprintln(os.Stderr, "interrupted")
 		return 130
 	}

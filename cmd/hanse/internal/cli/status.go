@@ -122,10 +122,11 @@ func toneOf(state v1alpha1.MemberState) output.Tone {
 
 func printHeadline(w io.Writer, p v1alpha1.Parent) {
 	verdict, reason, message := standing(p)
+	unsaid := p.GetSpec().Suspend && reason != v1alpha1.ReasonSuspended
 	if reason != "" {
 		reason = " (" + reason + ")"
 	}
-	if p.GetSpec().Suspend {
+	if unsaid {
 		reason += ", suspended"
 	}
 	fmt.Fprintf(w, "%s: %s%s\n", qualifiedName(p), output.Paint(w, verdict.Tone, verdict.Text), output.Plain(reason+": "+message))

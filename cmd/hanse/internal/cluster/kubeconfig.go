@@ -9,6 +9,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,7 +27,7 @@ type Kubeconfig struct {
 	name string
 }
 
-var syntaxLine = regexp.MustCompile(`yaml: (line \d+): `)
+var syntaxLine = regexp.MustCompile(`yaml: (?:line (\d+): |found character)`)
 
 // LoadKubeconfig reads a file or, for "", what kubectl would. Its errors quote nothing from the file.
 func LoadKubeconfig(path string) (*Kubeconfig, error) {
@@ -39,9 +40,13 @@ func LoadKubeconfig(path string) (*Kubeconfig, error) {
 		return nil, fmt.Errorf("%s does not exist; check --member-kubeconfig", name)
 	case err == nil:
 		return &Kubeconfig{file, name}, nil
+	case strings.Contains(err.Error(), "illegal base64 data"):
+		return nil, fmt.Errorf("%s has a certificate or key that is not base64; copy the fields that end in -data again", name)
+	case strings.Contains(err.Error(), "is registered for version"):
+		return nil, fmt.Errorf("%s is not a kubeconfig, which has apiVersion v1 and kind Config; check --member-kubeconfig", name)
 	}
 	if line := syntaxLine.FindStringSubmatch(err.Error()); line != nil {
-		return nil, fmt.Errorf("%s has a syntax error near %s; correct it", name, line[1])
+		return nil, fmt.Errorf("%s has a syntax error near line %s; correct it", name, cmp.Or(line[1], "1"))
 	}
 	return nil, fmt.Errorf("%s cannot be read as a kubeconfig; check it with kubectl config view --kubeconfig", name)
 }

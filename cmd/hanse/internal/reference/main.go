@@ -19,7 +19,8 @@ const introduction = `# Commands
 <!-- make generate writes this page from the commands' help. -->
 
 %s
-Copy or link the binary to 'kubectl-hanse' on your PATH, and it runs as 'kubectl hanse'.
+Copy or link the binary to 'kubectl-hanse' on your PATH, and it runs as 'kubectl hanse'. A second link,
+'kubectl_complete-hanse', gives that completion.
 
 Results go to the standard output; notes, progress and errors go to the standard error. Colour appears only on a
 terminal, and 'NO_COLOR' turns it off. The exit status is 0 for success, 1 for an error and 130 for an interrupt; 'diff'
