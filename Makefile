@@ -8,7 +8,7 @@ ARGS ?=
 export HANSE_E2E_HOSTS ?= 5
 
 .DEFAULT_GOAL := help
-.PHONY: help build generate lint tools test test-scale soak demo bench
+.PHONY: help build generate lint tools test test-scale soak image dist demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -46,3 +46,12 @@ bench: tools ## Measure Hanse beside a direct client; ARGS=-help lists the optio
 SOAK ?= 30m
 soak: tools ## Mix edits, faults and kills on 1,000 parents for SOAK, by default 30m
 	go test -tags scale -timeout 0 -v -run '^TestSoak$$' ./e2e -soak $(SOAK) $(ARGS)
+
+IMAGE ?= hanse:dev
+image: ## Build the container image IMAGE, by default hanse:dev
+	@docker info >/dev/null 2>&1 || { echo "make image needs a running Docker engine, and docker info fails."; exit 1; }
+	docker build -f cmd/hanse/Dockerfile --build-arg VERSION=$(VERSION) -t $(IMAGE) .
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist: ## Build an archive for each of PLATFORMS, with checksums, in dist/
+	@go run ./e2e/tools/dist $(VERSION) $(PLATFORMS)

@@ -25,6 +25,7 @@ const (
 	sourceVersion = "1.37"
 	condaVersion  = "1.34"
 	linterRelease = "2.12.2"
+	helmRelease   = "4.2.0"
 )
 
 var kubePrograms = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"}
@@ -63,19 +64,29 @@ func Ensure(ctx context.Context, progress io.Writer) (Set, error) {
 
 // EnsureLinter returns the path of the golangci-lint release that the project is checked with.
 func EnsureLinter(ctx context.Context, progress io.Writer) (string, error) {
+	return ensureTool(ctx, progress, "golangci-lint", linterRelease, "golangci-lint", "github.com/golangci/golangci-lint/v2/cmd/golangci-lint")
+}
+
+// EnsureHelm returns the path of helm.
+func EnsureHelm(ctx context.Context, progress io.Writer) (string, error) {
+	return ensureTool(ctx, progress, "helm", helmRelease, "kubernetes-helm", "helm.sh/helm/v4/cmd/helm")
+}
+
+// ensureTool takes a program from conda-forge if it can, and builds it if not.
+func ensureTool(ctx context.Context, progress io.Writer, name, release, condaPackage, goPackage string) (string, error) {
 	c, err := openCache(progress)
 	if err != nil {
 		return "", err
 	}
-	dir, err := c.ensure(ctx, "golangci-lint-"+linterRelease, func(dir string) error {
+	dir, err := c.ensure(ctx, name+"-"+release, func(dir string) error {
 		if haveMicromamba() {
-			return c.conda(ctx, dir, []string{"golangci-lint"}, "golangci-lint="+linterRelease)
+			return c.conda(ctx, dir, []string{name}, condaPackage+"="+release)
 		}
-		cmd := exec.CommandContext(ctx, "go", "install", "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v"+linterRelease)
+		cmd := exec.CommandContext(ctx, "go", "install", goPackage+"@v"+release)
 		cmd.Env = append(os.Environ(), "GOBIN="+dir)
-		return c.run("Building golangci-lint "+linterRelease, cmd)
+		return c.run("Building "+name+" "+release, cmd)
 	})
-	return filepath.Join(dir, "golangci-lint"), err
+	return filepath.Join(dir, name), err
 }
 
 // Root returns the top folder of the checkout that holds the working directory.

@@ -5,73 +5,194 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
 	"hanse.dev/hanse/config"
 )
 
-func installCommand(host *genericclioptions.ConfigFlags) *cobra.Command {
-	var crdsOnly bool
+const (
+	controllerName = "hanse-controller"
+	crdKind        = "CustomResourceDefinition"
+)
+
+type installOptions struct {
+	crdsOnly, dryRun bool
+	image            string
+	args             []string
+	wait             time.Duration
+	format           output.Format
+}
+
+func installCommand(g *globals) *cobra.Command {
+	var o installOptions
 	cmd := &cobra.Command{
-		Use:     "install --crds-only",
-		Short:   "Install Hanse's CRDs and namespace on the host",
-		Example: "  hanse install --crds-only",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !crdsOnly {
-				return errors.New("pass --crds-only, and run hanse controller yourself")
-			}
-			objects, err := config.Base(cmp.Or(*host.Namespace, v1alpha1.DefaultNamespace))
-			if err != nil {
-				return err
-			}
-			restConfig, err := host.ToRESTConfig()
-			if err != nil {
-				return err
-			}
-			restConfig.Timeout, restConfig.QPS = time.Minute, -1
-			c, err := client.New(restConfig, client.Options{})
-			if err != nil {
-				return err
-			}
-			for _, o := range objects {
-				if err := c.Apply(cmd.Context(), client.ApplyConfigurationFromUnstructured(o), client.FieldOwner("hanse-install"), client.ForceOwnership); err != nil {
-					return fmt.Errorf("applying %s %s: %w", o.GetKind(), o.GetName(), err)
-				}
-				cmd.Printf("%s %s applied\n", o.GetKind(), o.GetName())
-			}
-			for _, o := range objects {
-				if err := waitEstablished(cmd.Context(), c, o); err != nil {
-					return fmt.Errorf("waiting for %s to be established: %w", o.GetName(), err)
-				}
-			}
-			return nil
-		},
+		Use:   "install",
+		Short: "Install or upgrade Hanse on the host",
+		Long: "Apply the CRDs, the tenants' admission policy, the RBAC and the controller's Deployment. Run it again to upgrade.\n" +
+			"The image and the controller's flags stay as they are installed, unless --image or --arg is given.",
+		Example: "  hanse install --image hanse:dev\n  hanse install --arg=--discover=cluster-api --wait 2m\n  hanse install --crds-only",
+		Args:    arguments(0, 0),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd, g) },
 	}
-	cmd.Flags().BoolVar(&crdsOnly, "crds-only", false, "Install all but the Deployment and its RBAC, for a controller run by hand")
+	f := cmd.Flags()
+	f.BoolVar(&o.crdsOnly, "crds-only", false, "Install all but the Deployment and its RBAC, for a controller run by hand")
+	f.BoolVar(&o.dryRun, "dry-run", false, "Print the manifests, and do not contact the host")
+	f.StringVar(&o.image, "image", "", "The controller's image (default: the installed one, else hanse:dev)")
+	f.StringArrayVar(&o.args, "arg", nil, "A further flag for the controller; can be repeated")
+	f.DurationVar(&o.wait, "wait", 0, "Wait this long for the controller to run")
+	formatFlag(cmd, &o.format)
+	for _, name := range []string{"image", "arg", "wait"} {
+		cmd.MarkFlagsMutuallyExclusive("crds-only", name)
+	}
 	return cmd
 }
 
-func waitEstablished(ctx context.Context, c client.Client, o *unstructured.Unstructured) error {
-	if o.GetKind() != "CustomResourceDefinition" {
+// installedIn is the controller's namespace for the commands that have no other use for -n.
+func (g *globals) installedIn() string { return cmp.Or(*g.flags.Namespace, g.hanseNamespace) }
+
+func shipped(namespace string, crdsOnly bool) ([]*unstructured.Unstructured, error) {
+	objects, err := config.Base(namespace)
+	if err != nil || crdsOnly {
+		return objects, err
+	}
+	rest, err := config.Controller(namespace)
+	return append(objects, rest...), err
+}
+
+func (o *installOptions) run(cmd *cobra.Command, g *globals) error {
+	ctx, key := cmd.Context(), client.ObjectKey{Namespace: g.installedIn(), Name: controllerName}
+	objects, err := shipped(key.Namespace, o.crdsOnly)
+	if err != nil {
+		return err
+	}
+	if o.dryRun {
+		return errors.Join(o.tailor(objects, &appsv1.Deployment{}), o.print(cmd, objects))
+	}
+	h, err := g.connect(ctx)
+	if err != nil {
+		return err
+	}
+	installed := &appsv1.Deployment{}
+	if !o.crdsOnly {
+		if err := h.Get(ctx, key, installed); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	if err := o.tailor(objects, installed); err != nil {
+		return err
+	}
+	for _, object := range objects {
+		if err := h.install(ctx, object); err != nil {
+			return fmt.Errorf("applying %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+		if o.format == "" {
+			output.Linef(cmd.OutOrStdout(), "%s %s applied", object.GetKind(), object.GetName())
+		}
+	}
+	progress := &output.Progress{To: cmd.ErrOrStderr()}
+	if err := h.awaitCRDs(ctx, objects, progress); err != nil {
+		return err
+	}
+	if o.wait > 0 {
+		if err := h.awaitController(ctx, key, o.wait, progress); err != nil {
+			return err
+		}
+	}
+	if o.format != "" {
+		return o.print(cmd, objects)
+	}
+	return nil
+}
+
+func (o *installOptions) print(cmd *cobra.Command, objects []*unstructured.Unstructured) error {
+	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "List"}}
+	for _, object := range objects {
+		list.Items = append(list.Items, *object)
+	}
+	return o.format.Print(cmd.OutOrStdout(), list)
+}
+
+// tailor gives the Deployment its image and flags: those asked for, else those that it has now.
+func (o *installOptions) tailor(objects []*unstructured.Unstructured, installed *appsv1.Deployment) error {
+	at := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return object.GetKind() == "Deployment" })
+	if at < 0 {
 		return nil
 	}
-	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		err := c.Get(ctx, client.ObjectKeyFromObject(o), o)
-		conditions, _, _ := unstructured.NestedSlice(o.Object, "status", "conditions")
-		for _, item := range conditions {
-			if c, _ := item.(map[string]any); c["type"] == string(apiextensionsv1.Established) && c["status"] == "True" {
-				return true, nil
+	d := &appsv1.Deployment{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(objects[at].Object, d); err != nil {
+		return err
+	}
+	container := &d.Spec.Template.Spec.Containers[0]
+	container.Args = append(container.Args, o.args...)
+	for _, old := range installed.Spec.Template.Spec.Containers {
+		if old.Name == container.Name {
+			if container.Image = old.Image; o.args == nil {
+				container.Args = old.Args
 			}
 		}
-		return false, err
+	}
+	container.Image = cmp.Or(o.image, container.Image)
+	tailored, err := runtime.DefaultUnstructuredConverter.ToUnstructured(d)
+	delete(tailored, "status")
+	objects[at].Object = tailored
+	return err
+}
+
+func (h *host) install(ctx context.Context, o *unstructured.Unstructured) error {
+	err := h.Apply(ctx, client.ApplyConfigurationFromUnstructured(o), client.FieldOwner("hanse-install"), client.ForceOwnership)
+	if err == nil && o.GetDeletionTimestamp() != nil {
+		return errors.New("it is being deleted; run hanse uninstall to finish that, then install again")
+	}
+	return err
+}
+
+func (h *host) awaitCRDs(ctx context.Context, objects []*unstructured.Unstructured, progress *output.Progress) error {
+	for _, o := range objects {
+		if o.GetKind() != crdKind {
+			continue
+		}
+		crd := o.DeepCopy()
+		err := poll(ctx, time.Minute, func() (bool, error) {
+			err := h.Get(ctx, client.ObjectKeyFromObject(crd), crd)
+			conditions, _, _ := unstructured.NestedSlice(crd.Object, "status", "conditions")
+			established := slices.ContainsFunc(conditions, func(item any) bool {
+				c, _ := item.(map[string]any)
+				return c["type"] == "Established" && c["status"] == "True"
+			})
+			if !established {
+				progress.Sayf("waiting for the CRDs to be established")
+			}
+			return established, err
+		})
+		if err != nil {
+			return fmt.Errorf("the CRD %s is not established: %w; kubectl describe crd %[1]s says why", crd.GetName(), err)
+		}
+	}
+	return nil
+}
+
+func (h *host) awaitController(ctx context.Context, key client.ObjectKey, timeout time.Duration, progress *output.Progress) error {
+	d := &appsv1.Deployment{}
+	err := poll(ctx, timeout, func() (bool, error) {
+		if err := h.Get(ctx, key, d); err != nil {
+			return false, err
+		}
+		s, want := d.Status, *d.Spec.Replicas
+		progress.Sayf("%d of %d replicas are up to date, %d available", s.UpdatedReplicas, want, s.AvailableReplicas)
+		return s.ObservedGeneration == d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want, nil
 	})
+	if errors.Is(err, errTimeout) || apierrors.IsNotFound(err) {
+		return fmt.Errorf("the controller is not running after %s; see whether the host can pull its image: kubectl -n %s describe pods",
+			timeout, key.Namespace)
+	}
+	return err
 }

@@ -56,7 +56,8 @@ func New(version string) *cobra.Command {
 	})
 	root.AddCommand(
 		controllerCommand(g.flags, version),
-		installCommand(g.flags),
+		installCommand(g),
+		uninstallCommand(g),
 		joinCommand(g),
 		unjoinCommand(g),
 		federateCommand(g),

@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+)
+
+func uninstallCommand(g *globals) *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove Hanse from the host, and leave every child running",
+		Long: "Remove the controller, its RBAC and the CRDs, and with them all members and parents. No child is touched, and no\n" +
+			"controller has to run. The namespace stays, with the members' Secrets and the installation id, so that the same\n" +
+			"parents take their children up again after another install.",
+		Example: "  kubectl get hanse -A -o yaml > backup.yaml\n  hanse uninstall",
+		Args:    arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			objects, err := shipped(g.installedIn(), false)
+			if err != nil {
+				return err
+			}
+			h, err := g.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return h.uninstall(cmd, objects, timeout)
+		},
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait for the CRDs to go; 0 is for ever")
+	return cmd
+}
+
+// uninstall deletes the CRDs before it releases a finalizer. A controller that still runs then sees why its parents
+// go, and neither deletes their children nor puts the finalizers back.
+func (h *host) uninstall(cmd *cobra.Command, objects []*unstructured.Unstructured, timeout time.Duration) error {
+	ctx := cmd.Context()
+	remove := func(match func(kind string) bool) error {
+		for _, o := range slices.Backward(objects) {
+			if !match(o.GetKind()) {
+				continue
+			}
+			if err := h.Delete(ctx, o, client.PropagationPolicy(metav1.DeletePropagationBackground)); err == nil {
+				output.Linef(cmd.OutOrStdout(), "%s %s deleted", o.GetKind(), o.GetName())
+			} else if !apierrors.IsNotFound(err) {
+				return fmt.Errorf("deleting %s %s: %w", o.GetKind(), o.GetName(), err)
+			}
+		}
+		return nil
+	}
+	if err := remove(func(kind string) bool { return kind == "Deployment" || kind == crdKind }); err != nil {
+		return err
+	}
+	progress := &output.Progress{To: cmd.ErrOrStderr()}
+	var waiting []string
+	err := poll(ctx, timeout, func() (done bool, err error) {
+		if waiting, err = h.releaseAll(ctx, objects); len(waiting) > 0 {
+			progress.Sayf("waiting for %s to go", output.Some(waiting))
+		}
+		return len(waiting) == 0, err
+	})
+	if errors.Is(err, errTimeout) {
+		return fmt.Errorf("%s did not go; remove other tools' finalizers from their objects, and run hanse uninstall again", output.Some(waiting))
+	} else if err != nil {
+		return err
+	}
+	// The policy guards the parents for as long as there are any.
+	return remove(func(kind string) bool { return kind != "Namespace" })
+}
+
+// releaseAll releases the objects of Hanse's CRDs, and returns the CRDs that are still there.
+func (h *host) releaseAll(ctx context.Context, objects []*unstructured.Unstructured) (waiting []string, err error) {
+	for _, o := range objects {
+		if o.GetKind() != crdKind {
+			continue
+		}
+		if err := h.Get(ctx, client.ObjectKeyFromObject(o), o.DeepCopy()); apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		waiting = append(waiting, o.GetName())
+		kind, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
+		if err := h.release(ctx, v1alpha1.GroupVersion.WithKind(kind)); err != nil {
+			return nil, err
+		}
+	}
+	return waiting, nil
+}
+
+// release takes Hanse's finalizer off every object of a kind. One that changes meanwhile is left for the next call.
+func (h *host) release(ctx context.Context, kind schema.GroupVersionKind) error {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	if err := h.List(ctx, list); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("listing every %s: %w", kind.Kind, err)
+	}
+	for i := range list.Items {
+		o := &list.Items[i]
+		if !slices.Contains(o.Finalizers, v1alpha1.Finalizer) {
+			continue
+		}
+		o.SetGroupVersionKind(kind)
+		patch := client.MergeFromWithOptions(o.DeepCopy(), client.MergeFromWithOptimisticLock{})
+		o.Finalizers = slices.DeleteFunc(o.Finalizers, func(name string) bool { return name == v1alpha1.Finalizer })
+		if err := h.Patch(ctx, o, patch); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return fmt.Errorf("releasing %s %s: %w", kind.Kind, o.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,23 @@
+# No image is published: build one with `make image`, and load or push it.
+image: hanse:dev
+imagePullSecrets: []
+replicas: 2
+# Further flags of `hanse controller`, such as --allow-exec-plugin=/plugins/aws-iam-authenticator.
+args: []
+# Merged over the default requests of 100m and 128Mi.
+resources: {}
+
+# Cloud credential plugins: an init container copies the plugin to a volume, and the account's annotations give it an identity.
+initContainers: []
+volumes: []
+volumeMounts: []
+env: []
+serviceAccount:
+  annotations: {}
+
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
