@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/cmd/hanse/internal/kubefed"
+	"hanse.dev/hanse/cmd/hanse/internal/manifests"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+)
+
+func importCommand(g *globals) *cobra.Command {
+	var files []string
+	var credentials bool
+	var format output.Format
+	from := &cobra.Command{
+		Use:   "kubefed [-f FILE|DIR|-]",
+		Short: "Print Hanse objects for KubeFed's",
+		Long: "Convert KubeFedClusters, federated objects and ReplicaSchedulingPreferences, from files or else from the host.\n" +
+			"Nothing is changed. Whatever cannot be carried over is listed on the standard error.",
+		Example: "  hanse import kubefed > hanse.yaml\n  hanse import kubefed -f kubefed/ --credentials > hanse.yaml",
+		Args:    arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			objects, namespace, err := readKubeFed(cmd, g, files, credentials)
+			if err != nil {
+				return err
+			}
+			result := kubefed.Convert(objects, kubefed.Options{Namespace: g.hanseNamespace, DefaultNamespace: namespace, Credentials: credentials})
+			for _, note := range result.Notes {
+				output.Linef(cmd.ErrOrStderr(), "note: %s", note)
+			}
+			if len(result.Objects) == 0 {
+				return errors.New("there is no KubeFedCluster or federated object to convert; check -f, or --context")
+			}
+			return printObjects(cmd, format, result.Objects)
+		},
+	}
+	from.Flags().StringArrayVarP(&files, "filename", "f", nil, "A file or folder of KubeFed's objects, or - (default: read the host)")
+	from.Flags().BoolVar(&credentials, "credentials", false, "Also print members' tokens and the values of federated Secrets")
+	formatFlag(from, &format)
+	cmd := &cobra.Command{Use: "import", Short: "Convert another tool's objects"}
+	cmd.AddCommand(from)
+	return cmd
+}
+
+// printObjects prints what kubectl apply takes: YAML documents, or a JSON List.
+func printObjects[T runtime.Object](cmd *cobra.Command, format output.Format, objects []T) error {
+	if format == output.JSON {
+		return format.Print(cmd.OutOrStdout(), struct {
+			APIVersion string `json:"apiVersion"`
+			Kind       string `json:"kind"`
+			Items      []T    `json:"items"`
+		}{"v1", "List", objects})
+	}
+	for _, o := range objects {
+		output.Linef(cmd.OutOrStdout(), "---")
+		if err := format.Print(cmd.OutOrStdout(), o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readKubeFed(cmd *cobra.Command, g *globals, files []string, tokens bool) (objects []*unstructured.Unstructured, namespace string, err error) {
+	if len(files) == 0 {
+		h, err := g.connect(cmd.Context())
+		if err != nil {
+			return nil, "", err
+		}
+		objects, err = h.kubeFedObjects(cmd.Context(), tokens)
+		return objects, "", err
+	}
+	read, err := manifests.Read(cmd.InOrStdin(), files...)
+	for _, o := range read {
+		objects = append(objects, o.Unstructured)
+	}
+	if namespace, _, _ = g.flags.ToRawKubeConfigLoader().Namespace(); namespace == "" { // files need no kubeconfig
+		namespace = "default"
+	}
+	return objects, namespace, err
+}
+
+func (h *host) kubeFedObjects(ctx context.Context, tokens bool) (objects []*unstructured.Unstructured, err error) {
+	core := schema.GroupVersion{Group: kubefed.CoreGroup, Version: "v1beta1"}
+	kinds := []schema.GroupVersionKind{
+		core.WithKind("KubeFedConfig"), core.WithKind("KubeFedCluster"), core.WithKind("FederatedTypeConfig"),
+		{Group: kubefed.SchedulingGroup, Version: "v1alpha1", Kind: "ReplicaSchedulingPreference"},
+	}
+	// A federated kind whose FederatedTypeConfig is gone can still have objects.
+	types := schema.GroupVersion{Group: kubefed.TypesGroup, Version: "v1beta1"}
+	served, err := h.Discovery.ServerResourcesForGroupVersionWithContext(ctx, types.String())
+	if client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	add := func(kind schema.GroupVersionKind) {
+		if !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	if served != nil {
+		for _, resource := range served.APIResources {
+			add(types.WithKind(resource.Kind))
+		}
+	}
+	for i := 0; i < len(kinds); i++ { // the list grows
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(kinds[i].GroupVersion().WithKind(kinds[i].Kind + "List"))
+		if err := h.List(ctx, list); err != nil && !meta.IsNoMatchError(err) {
+			return nil, fmt.Errorf("listing every %s: %w", kinds[i].Kind, err)
+		}
+		for _, o := range list.Items {
+			if objects = append(objects, &o); o.GetKind() == "FederatedTypeConfig" {
+				add(kubefed.FederatedKind(&o))
+			} else if o.GetKind() == "KubeFedCluster" && tokens && kubefed.SecretName(&o) != "" {
+				secret := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret"}}
+				if err := h.Get(ctx, client.ObjectKey{Namespace: o.GetNamespace(), Name: kubefed.SecretName(&o)}, secret); err == nil {
+					objects = append(objects, secret)
+				} else if client.IgnoreNotFound(err) != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return objects, nil
+}

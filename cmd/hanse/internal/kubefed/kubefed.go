@@ -1,0 +1,133 @@
+// Package kubefed converts KubeFed's objects into Hanse's. It is pure.
+//
+// An imported parent places and renders as its federated object did, and adopts what KubeFed made. Whatever cannot be
+// carried over becomes a note. No credential or Secret value is in the result unless it was asked for, and none is ever in a note.
+package kubefed
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// KubeFed's API groups. A FederatedTypeConfig can name others for its federated kind.
+const (
+	CoreGroup       = "core.kubefed.io"
+	SchedulingGroup = "scheduling.kubefed.io"
+	TypesGroup      = "types.kubefed.io"
+)
+
+// Options say how to convert.
+type Options struct {
+	// Namespace is that of Hanse's controller, and DefaultNamespace that of objects which name none.
+	Namespace, DefaultNamespace string
+	// Credentials lets tokens and the values of Secrets into the result.
+	Credentials bool
+}
+
+// Result is what to apply, in order, and what a person should know first.
+type Result struct {
+	Objects []runtime.Object
+	Notes   []string
+}
+
+type key struct{ kind, namespace, name string }
+
+type converter struct {
+	Options
+	Result
+	// targets holds what each federated kind stands for.
+	targets map[schema.GroupKind]target
+	// namespaceScoped is set for a KubeFed that served one namespace, and so needed no FederatedNamespace.
+	namespaceScoped bool
+	objects         map[key]*unstructured.Unstructured
+	used            map[*unstructured.Unstructured]bool
+}
+
+// Convert converts the objects, which it may change. They can come in any order.
+func Convert(objects []*unstructured.Unstructured, o Options) Result {
+	c := &converter{Options: o, targets: defaultTargets(), objects: map[key]*unstructured.Unstructured{}, used: map[*unstructured.Unstructured]bool{}}
+	for _, object := range objects {
+		c.readSettings(object)
+	}
+	var distinct []*unstructured.Unstructured
+	for _, object := range objects {
+		if t, federated := c.targetOf(object); object.GetNamespace() == "" && (!federated || t.namespaced || t.Kind == "Namespace") {
+			object.SetNamespace(o.DefaultNamespace)
+		}
+		if k := (key{object.GetKind(), object.GetNamespace(), object.GetName()}); c.objects[k] != nil {
+			c.notef(object, "is given twice; the first one counts")
+		} else {
+			c.objects[k], distinct = object, append(distinct, object)
+		}
+	}
+	slices.SortStableFunc(distinct, func(a, b *unstructured.Unstructured) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, object := range distinct {
+		c.convert(object)
+	}
+	return c.Result
+}
+
+// rank puts members and namespaces first, and last what only counts if something else has used it.
+func rank(o *unstructured.Unstructured) int {
+	switch kind := o.GetKind(); {
+	case kind == "KubeFedCluster":
+		return 0
+	case kind == "FederatedNamespace":
+		return 1
+	case kind == "Secret" || kind == "ReplicaSchedulingPreference":
+		return 3
+	}
+	return 2
+}
+
+func (c *converter) convert(o *unstructured.Unstructured) {
+	gvk := o.GroupVersionKind()
+	t, federated := c.targetOf(o)
+	var err error
+	switch {
+	case c.used[o]:
+	case o.GetDeletionTimestamp() != nil:
+		c.notef(o, "is being deleted, and is left out")
+	case federated:
+		err = c.parent(o, t)
+	case gvk.Group == CoreGroup && gvk.Kind == "KubeFedCluster":
+		err = c.member(o)
+	case gvk.Group == SchedulingGroup:
+		c.notef(o, "is left out: the input has no federated object of its name and targetKind that it has an effect on")
+	case gvk.Group == TypesGroup:
+		c.notef(o, "is left out: add the FederatedTypeConfig of its kind to the input")
+	case strings.HasSuffix(gvk.Group, ".kubefed.io"):
+		c.notef(o, "is left out: Hanse has nothing like it")
+	default:
+		c.notef(o, "is left out: it is not one of KubeFed's objects")
+	}
+	if err != nil {
+		c.notef(o, "is left out: %v", err)
+	}
+}
+
+func (c *converter) notef(o *unstructured.Unstructured, format string, args ...any) {
+	name := strings.TrimPrefix(o.GetNamespace()+"/"+o.GetName(), "/")
+	c.Notes = append(c.Notes, o.GetKind()+" "+name+" "+fmt.Sprintf(format, args...))
+}
+
+// specOf decodes an object's spec, and notes the fields that it does not know.
+func specOf[T any](c *converter, o *unstructured.Unstructured) (spec T, err error) {
+	fields, _ := o.Object["spec"].(map[string]any)
+	err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(fields, &spec, true)
+	if strict, unknown := runtime.AsStrictDecodingError(err); unknown {
+		for _, field := range strict.Errors() {
+			c.notef(o, "has in its spec an %v, which is not carried over", field)
+		}
+		return spec, nil
+	} else if err != nil {
+		return spec, fmt.Errorf("its spec does not have the form of a %s", o.GetKind()) // the decoder's error may quote a value
+	}
+	return spec, nil
+}

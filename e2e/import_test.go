@@ -1,0 +1,84 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"strings"
+	"testing"
+
+	"hanse.dev/hanse/e2e/internal/harness"
+)
+
+// The members hold what KubeFed leaves there: objects that it has written by update, with its label.
+func TestImportedParentsAdoptKubeFedsChildren(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 2, Manual: true})
+	for _, kind := range []string{"KubeFedCluster core", "FederatedNamespace types", "FederatedDeployment types", "FederatedSecret types"} {
+		kind, group, _ := strings.Cut(kind, " ")
+		crd := e.Apply(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %[1]ss.%[3]s.kubefed.io}
+spec:
+  group: %[3]s.kubefed.io
+  scope: Namespaced
+  names: {plural: %[1]ss, kind: %[2]s}
+  versions: [{name: v1beta1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`,
+			strings.ToLower(kind), kind, group)
+		e.WaitField("crd/"+crd.GetName(), `.status.conditions[?(@.type=="Established")].status`, "True")
+	}
+	const pods = `selector: {matchLabels: {app: shop}}, template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: app, image: "%s"}]}}`
+	e.Apply(`
+{apiVersion: types.kubefed.io/v1beta1, kind: FederatedNamespace, metadata: {name: $NS}, spec: {placement: {clusterSelector: {}}}}
+---
+apiVersion: types.kubefed.io/v1beta1
+kind: FederatedSecret
+metadata: {name: shop}
+spec: {placement: {clusters: [{name: a}, {name: b}]}, template: {data: {key: aHVzaA==}}}
+---
+apiVersion: types.kubefed.io/v1beta1
+kind: FederatedDeployment
+metadata: {name: shop}
+spec:
+  retainReplicas: true
+  placement: {clusterSelector: {matchLabels: {env: prod}}}
+  template: {spec: {replicas: 1, `+pods+`}}
+  overrides: [{clusterName: b, clusterOverrides: [{path: /spec/template/spec/containers/0/image, value: "shop:b"}]}]`, "shop:a")
+
+	before := map[string]string{}
+	for _, m := range e.Members {
+		config := m.ServiceAccount("kubefed")
+		config.Bind("cluster-admin")
+		c := config.Config()
+		e.Apply(`
+{apiVersion: v1, kind: Secret, metadata: {name: %[1]s-token}, stringData: {token: %[2]q}}
+---
+apiVersion: core.kubefed.io/v1beta1
+kind: KubeFedCluster
+metadata: {name: %[1]s, labels: {env: prod}}
+spec: {apiEndpoint: %[3]q, caBundle: %[4]q, secretRef: {name: %[1]s-token}}`, m.Name, c.BearerToken, c.Host, base64.StdEncoding.EncodeToString(c.CAData))
+		const metadata = `metadata: {name: shop, namespace: $NS, labels: {kubefed.io/managed: "true"}}`
+		m.Kubectl("create", "--field-manager=controller-manager", "-f", e.File("*.yaml", "---\n"+
+			`{apiVersion: v1, kind: Secret, `+metadata+`, data: {key: aHVzaA==}}`+"\n---\n"+
+			`{apiVersion: apps/v1, kind: Deployment, `+metadata+`, spec: {replicas: 7, `+strings.Replace(pods, "%s", "shop:"+m.Name, 1)+`}}`))
+		before[m.Name] = m.Field("deploy/shop", ".metadata.uid") + m.Field("deploy/shop", ".spec") + m.Field("secret/shop", ".metadata.uid")
+	}
+
+	if plain := e.TryHanse("", "import", "kubefed"); plain.Status != 0 || strings.Contains(plain.Stdout+plain.Stderr, "aHVzaA") ||
+		strings.Contains(plain.Stdout, "kubeconfig") || !strings.Contains(plain.Stderr, "hanse join a") {
+		t.Errorf("without --credentials: %+v", plain)
+	}
+	e.Kubectl("apply", "-f", e.File("*.yaml", e.Hanse("import", "kubefed", "--credentials")))
+	e.StartController()
+	e.WaitReady("cfr/$NS-namespace")
+	e.WaitReady("fr/shop-secret")
+	e.WaitField("fr/shop-deployment", ".status.summary.applied", "2")
+	for _, m := range e.Members {
+		if after := m.Field("deploy/shop", ".metadata.uid") + m.Field("deploy/shop", ".spec") + m.Field("secret/shop", ".metadata.uid"); after != before[m.Name] {
+			t.Errorf("in %s:\n was %s\n now %s", m.Name, before[m.Name], after)
+		}
+	}
+	// Adopted objects are wholly Hanse's, so they go with their parent.
+	e.Delete("fr/shop-deployment")
+	e.B.WaitGone("deploy/shop")
+	e.Delete("cfr/$NS-namespace")
+	e.WaitGone("cfr/$NS-namespace")
+}
