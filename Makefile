@@ -8,7 +8,7 @@ ARGS ?=
 export HANSE_E2E_HOSTS ?= 5
 
 .DEFAULT_GOAL := help
-.PHONY: help build generate lint tools test test-scale soak image dist demo bench
+.PHONY: help build generate lint tools test test-scale soak image dist test-clusters e2e-kind demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -18,9 +18,10 @@ help: ## List the targets
 build: ## Build bin/hanse
 	go build -ldflags '$(LDFLAGS)' -o bin/hanse ./cmd/hanse
 
-generate: ## Regenerate deep copies, CRDs and the command reference
+generate: ## Regenerate deep copies, CRDs, and the API and command references
 	go tool -modfile=e2e/tools/generate/go.mod controller-gen object crd paths=./api/... output:crd:dir=config/crd
 	go run ./cmd/hanse/internal/reference docs/commands.md
+	go run ./e2e/tools/reference > docs/api.md
 
 lint: ## Run golangci-lint on all code and tests
 	@lint=$$(go run ./e2e/tools/install golangci-lint) && set -x && "$$lint" run ./...
@@ -55,3 +56,10 @@ image: ## Build the container image IMAGE, by default hanse:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 dist: ## Build an archive for each of PLATFORMS, with checksums, in dist/
 	@go run ./e2e/tools/dist $(VERSION) $(PLATFORMS)
+
+test-clusters: tools ## Run the end-to-end tests on disposable CLUSTERS=host.yaml,a.yaml,b.yaml, whose host runs Hanse
+	@test -n "$(CLUSTERS)" || { echo "Give CLUSTERS, the kubeconfigs of the host and the members; see docs/development.md."; exit 1; }
+	HANSE_E2E_CLUSTERS=$(CLUSTERS) go test -count=1 -timeout 90m ./e2e $(ARGS)
+
+e2e-kind: ## Run the end-to-end tests on three kind clusters; needs Docker
+	@e2e/kind.sh

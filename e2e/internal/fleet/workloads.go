@@ -31,13 +31,20 @@ func (c *ControlPlane) StartManager(ctx context.Context) (*Process, error) {
 	return c.startManager(ctx, housekeeping)
 }
 
+// StartTokens runs a controller manager that only fills token Secrets. It does not wait for it.
+func (c *ControlPlane) StartTokens() (*Process, error) { return c.runManager("serviceaccount-token") }
+
+func (c *ControlPlane) runManager(controllers ...string) (*Process, error) {
+	return c.runComponent("kube-controller-manager", "--controllers="+strings.Join(controllers, ","),
+		"--service-account-private-key-file="+c.file("accounts.key"), "--root-ca-file="+c.file("ca.crt"))
+}
+
 func (c *ControlPlane) startManager(ctx context.Context, controllers ...string) (*Process, error) {
 	client, err := kubernetes.NewForConfig(c.Config())
 	if err != nil {
 		return nil, err
 	}
-	manager, err := c.runComponent("kube-controller-manager", "--controllers="+strings.Join(controllers, ","),
-		"--service-account-private-key-file="+c.file("accounts.key"), "--root-ca-file="+c.file("ca.crt"))
+	manager, err := c.runManager(controllers...)
 	if err != nil {
 		return nil, err
 	}

@@ -117,11 +117,8 @@ func (c *Cluster) reached() fleet.Cluster {
 
 func (c *Cluster) plane(purpose string) *fleet.ControlPlane {
 	c.t.Helper()
-	plane, ok := c.server.(*fleet.ControlPlane)
-	if !ok {
-		c.t.Fatalf("%s is not a control plane of the fleet, which %s needs", c.Name, purpose)
-	}
-	return plane
+	c.env.needFleet(purpose)
+	return c.server.(*fleet.ControlPlane)
 }
 
 func (c *Cluster) privatePlane() *fleet.ControlPlane {
@@ -135,6 +132,9 @@ func (c *Cluster) privatePlane() *fleet.ControlPlane {
 // Stop kills a private cluster's API server. Its proxy refuses connections meanwhile.
 func (c *Cluster) Stop() {
 	c.t.Helper()
+	if c.runHook("HANSE_E2E_STOP") {
+		return
+	}
 	plane := c.privatePlane()
 	c.front.Down()
 	plane.Stop()
@@ -143,6 +143,9 @@ func (c *Cluster) Stop() {
 // Start starts a private cluster again, and waits until it is ready.
 func (c *Cluster) Start() {
 	c.t.Helper()
+	if c.runHook("HANSE_E2E_START") {
+		return
+	}
 	c.env.Must(c.privatePlane().Start(c.t.Context()))
 	c.env.Must(c.front.Up())
 }
@@ -173,6 +176,9 @@ func (c *Cluster) Compact() {
 // garbage collection, token Secrets and role aggregation. Members with workloads have one already.
 func (c *Cluster) StartManager() {
 	c.t.Helper()
+	if shared.existing != nil {
+		return
+	}
 	if !c.private && c.server != c.env.hostServer() {
 		c.t.Fatalf("%s is shared with other tests: ask for Needs.Workloads or Needs.Private", c.Name)
 	}

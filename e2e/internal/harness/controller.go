@@ -38,7 +38,8 @@ func (e *Env) StartController(flags ...string) *Controller {
 // StartControllerVia starts a controller that reaches the host through an Alias, so that its faults are its own.
 func (e *Env) StartControllerVia(host *Cluster, flags ...string) *Controller {
 	e.t.Helper()
-	process, err := e.Fleet.StartController(e.hanse, host.reached(), e.expandAll(slices.Concat(e.needs.Flags, flags))...)
+	e.needFleet("a controller of its own")
+	process, err := e.Fleet.StartController(e.hanse, host.asController(), e.expandAll(slices.Concat(e.needs.Flags, flags))...)
 	e.Must(err)
 	e.Controller = &Controller{Controller: process, env: e, flags: flags}
 	e.controllers = append(e.controllers, e.Controller)
@@ -49,12 +50,14 @@ func (e *Env) StartControllerVia(host *Cluster, flags ...string) *Controller {
 // the old controller's when it returns: to know that the new one works, make a change and wait for it.
 func (e *Env) Restart(flags ...string) *Controller {
 	e.t.Helper()
+	e.needFleet("a restart of the controller")
 	e.Controller.Kill()
 	return e.StartController(slices.Concat(e.Controller.flags, flags)...)
 }
 
 // Kill is kill -9.
 func (c *Controller) Kill() {
+	c.env.needFleet("the controller's process")
 	c.accounted = c.accounted || !c.Exited()
 	c.Controller.Kill()
 }
@@ -62,6 +65,7 @@ func (c *Controller) Kill() {
 // Stop sends SIGTERM, and expects exit status 0.
 func (c *Controller) Stop() {
 	c.env.t.Helper()
+	c.env.needFleet("the controller's process")
 	c.Signal(syscall.SIGTERM)
 	if status := c.WaitExit(); status != 0 {
 		c.env.t.Fatalf("the controller exited with status %d on SIGTERM", status)
@@ -71,6 +75,7 @@ func (c *Controller) Stop() {
 // WaitExit waits for the process to end, and returns its exit status.
 func (c *Controller) WaitExit() int {
 	c.env.t.Helper()
+	c.env.needFleet("the controller's process")
 	select {
 	case <-c.Done():
 	case <-time.After(shared.timeout):
@@ -83,10 +88,17 @@ func (c *Controller) WaitExit() int {
 // WaitServing waits until /readyz answers 200.
 func (c *Controller) WaitServing() {
 	c.env.t.Helper()
+	c.env.needFleet("the controller's process")
 	c.env.Eventually(func() error {
 		_, err := fleet.Fetch(c.env.t.Context(), c.HealthURL+"/readyz")
 		return err
 	})
+}
+
+// Log returns what the process has written so far.
+func (c *Controller) Log() string {
+	c.env.needFleet("the controller's log")
+	return c.Controller.Log()
 }
 
 // LogLines returns the lines of the log that contain all of parts.
@@ -110,6 +122,7 @@ func (c *Controller) WaitLog(parts ...string) string {
 // A histogram is read as NAME_count or NAME_sum.
 func (c *Controller) Series(name string, labels ...string) (values []float64) {
 	c.env.t.Helper()
+	c.env.needFleet("the controller's process")
 	var page []byte
 	c.env.Eventually(func() (err error) {
 		page, err = fleet.Fetch(c.env.t.Context(), c.MetricsURL+"/metrics")

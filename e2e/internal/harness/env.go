@@ -60,6 +60,9 @@ type Env struct {
 	needs       Needs
 	hanse       string
 	controllers []*Controller
+	// account is the controller's under least rights, and groups are those of the CRDs from before it was made.
+	account *Identity
+	groups  []string
 }
 
 var parallel sync.Map // of *testing.T
@@ -75,10 +78,14 @@ func Start(t *testing.T, needs Needs) *Env {
 		t.Fatalf("there are %d shared members: ask for the rest as Private", maxSharedMembers)
 	}
 	e := &Env{t: t, needs: needs, NS: uniqueName(t.Name())}
+	e.checkNeeds()
 	var err error
 	e.Fleet, err = shared.fleet()
 	e.Must(err)
 	e.startClusters()
+	if shared.existing != nil {
+		e.Controller = &Controller{env: e, accounted: true}
+	}
 	t.Cleanup(e.finish)
 
 	for _, c := range e.clusters() {
@@ -97,7 +104,9 @@ func Start(t *testing.T, needs Needs) *Env {
 	for _, m := range e.Members {
 		e.Register(m)
 	}
-	e.StartController()
+	if shared.existing == nil {
+		e.StartController()
+	}
 	for _, m := range e.Members {
 		e.WaitReady("member/" + m.Name)
 	}
@@ -112,7 +121,7 @@ func (e *Env) startClusters() {
 	for i := range servers {
 		starting.Go(func() (err error) {
 			switch {
-			case i < e.needs.Members:
+			case i < e.needs.Members, i < len(servers)-1 && shared.existing != nil:
 				servers[i], err = shared.members[memberKey{i, e.needs.Workloads}]()
 			case i < len(servers)-1:
 				servers[i], err = e.startPrivate(fleet.Options{Name: memberName(i), Workloads: e.needs.Workloads})
@@ -148,12 +157,13 @@ func (e *Env) startPrivate(options fleet.Options) (*fleet.ControlPlane, error) {
 	return plane, err
 }
 
-func (e *Env) obtainHost() (plane *fleet.ControlPlane, err error) {
+func (e *Env) obtainHost() (_ fleet.Cluster, err error) {
 	if e.hanse, err = shared.hanse(); err != nil {
 		return nil, err
 	}
 	if e.needs.PrivateHost || e.needs.NoInstall {
-		if plane, err = e.startPrivate(fleet.Options{Name: "host"}); err != nil || e.needs.NoInstall {
+		plane, err := e.startPrivate(fleet.Options{Name: "host"})
+		if err != nil || e.needs.NoInstall {
 			return plane, err
 		}
 		return plane, e.Fleet.Install(e.t.Context(), e.hanse, plane)
@@ -163,7 +173,7 @@ func (e *Env) obtainHost() (plane *fleet.ControlPlane, err error) {
 		return nil, err
 	}
 	e.t.Cleanup(func() { e.report(shared.hosts.release(context.Background(), h)) })
-	return h.plane, nil
+	return h.cluster, nil
 }
 
 // clusters returns the host, if there is one, and the members.
@@ -177,7 +187,7 @@ func (e *Env) clusters() []*Cluster {
 // Register makes a member known to the host, with labels as "key=value". Called again, it replaces the labels.
 func (e *Env) Register(m *Cluster, labels ...string) {
 	e.t.Helper()
-	e.RegisterAs(m.Name, m.Admin().Kubeconfig(), labels...)
+	e.RegisterAs(m.Name, m.credentials(), labels...)
 }
 
 // RegisterAs stores any kubeconfig in the Secret hanse-system/NAME, and a MemberCluster NAME that refers to it.

@@ -37,12 +37,20 @@ func (p *hostPool) lease(ctx context.Context, f *fleet.Fleet, hanse string) (*ho
 		return h, nil
 	default:
 	}
+	if shared.existing != nil {
+		h := &host{cluster: shared.existing[0], close: func() error { return errUninstalled }}
+		if err := h.survey(ctx); err != nil {
+			<-p.leases
+			return nil, err
+		}
+		return h, nil
+	}
 	plane, err := f.StartControlPlane(ctx, fleet.Options{Name: "host"})
 	if err != nil {
 		<-p.leases
 		return nil, err
 	}
-	h := &host{plane: plane}
+	h := &host{cluster: plane, close: plane.Close}
 	if err = f.Install(ctx, hanse, plane); err == nil {
 		err = h.survey(ctx)
 	}
@@ -60,9 +68,9 @@ func (p *hostPool) release(ctx context.Context, h *host) error {
 	defer cancel()
 	switch err := h.wipe(ctx); {
 	case errors.Is(err, errUninstalled):
-		return h.plane.Close()
+		return h.close()
 	case err != nil:
-		return errors.Join(fmt.Errorf("wiping the host: %w", err), h.plane.Close())
+		return errors.Join(fmt.Errorf("wiping the host: %w", err), h.close())
 	}
 	p.idle <- h
 	return nil
@@ -80,14 +88,15 @@ type scope struct {
 }
 
 type host struct {
-	plane  *fleet.ControlPlane
-	client metadata.Interface
-	scopes []scope
+	cluster fleet.Cluster
+	close   func() error
+	client  metadata.Interface
+	scopes  []scope
 }
 
 // survey notes what a fresh installation holds.
 func (h *host) survey(ctx context.Context) (err error) {
-	if h.client, err = metadata.NewForConfig(h.plane.Config()); err != nil {
+	if h.client, err = metadata.NewForConfig(h.cluster.Config()); err != nil {
 		return err
 	}
 	add := func(groupVersion schema.GroupVersion, namespace string, resources ...string) {
@@ -132,7 +141,7 @@ func (h *host) ownResources(ctx context.Context) (names []string, err error) {
 	for _, crd := range list.Items {
 		names = append(names, schema.ParseGroupResource(crd.Name).Resource)
 	}
-	client, err := discovery.NewDiscoveryClientForConfig(h.plane.Config())
+	client, err := discovery.NewDiscoveryClientForConfig(h.cluster.Config())
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +184,7 @@ func (h *host) sweep(ctx context.Context, s scope) (clean bool, err error) {
 			return false, err
 		}
 	}
-	if kept < s.installed.Len() {
+	if kept < s.installed.Len() && s.resource.Resource != "events" { // events expire
 		return false, errUninstalled
 	}
 	return kept == len(list.Items), nil
@@ -183,7 +192,7 @@ func (h *host) sweep(ctx context.Context, s scope) (clean bool, err error) {
 
 // emptyCRD removes a CRD's objects, whose finalizers would keep it for ever.
 func (h *host) emptyCRD(ctx context.Context, name string) error {
-	client, err := fleet.NewClient(h.plane.Config())
+	client, err := fleet.NewClient(h.cluster.Config())
 	if err != nil {
 		return err
 	}

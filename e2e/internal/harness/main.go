@@ -33,6 +33,8 @@ var shared struct {
 	members map[memberKey]func() (fleet.Cluster, error)
 	hosts   *hostPool
 	timeout time.Duration
+	// existing are clusters that somebody else runs, the host first. With them the fleet starts none.
+	existing []*existingCluster
 }
 
 const maxSharedMembers = 4
@@ -46,8 +48,12 @@ type memberKey struct {
 func Main(m *testing.M) int {
 	hosts, hostsErr := setting("HANSE_E2E_HOSTS", 2)
 	seconds, timeoutErr := setting("HANSE_E2E_TIMEOUT", 90)
+	existing, existingErr := existingClusters()
+	if shared.existing = existing; existing != nil {
+		hosts = 1
+	}
 	// Tests wait more than they compute, so the number of hosts and not of cores bounds them. The command line still wins.
-	if err := errors.Join(hostsErr, timeoutErr, flag.Set("test.parallel", strconv.Itoa(hosts+2))); err != nil {
+	if err := errors.Join(hostsErr, timeoutErr, existingErr, flag.Set("test.parallel", strconv.Itoa(hosts+2))); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 2
 	}
@@ -70,6 +76,9 @@ func Main(m *testing.M) int {
 	for i := range maxSharedMembers {
 		for _, workloads := range []bool{false, true} {
 			shared.members[memberKey{i, workloads}] = sync.OnceValues(func() (fleet.Cluster, error) {
+				if existing != nil {
+					return existing[i+1], nil
+				}
 				return started.StartControlPlane(ctx, fleet.Options{Name: memberName(i), Workloads: workloads})
 			})
 		}

@@ -47,6 +47,7 @@ func (c *Cluster) apply(text string) (last *unstructured.Unstructured, err error
 			return nil, err
 		}
 		if last.GetKind() == "CustomResourceDefinition" && strings.Contains(fieldOf(last, ".spec.versions[*].served"), "true") {
+			c.grantKind(fieldOf(last, ".spec.group"))
 			c.env.Eventually(func() error {
 				_, err := c.objects.Resource(object.GetName(), "")
 				return err

@@ -14,6 +14,7 @@ const stillness = 1500 * time.Millisecond
 // Writes returns the writes that the controllers have sent to this cluster since ResetRequests.
 // Dry runs and the leader's lease do not count. Refused writes do.
 func (c *Cluster) Writes(match ...proxy.Match) proxy.Requests {
+	c.env.needFleet("a record of requests")
 	notLease := func(r proxy.Request) bool { return r.Resource != "leases" || r.Namespace != SystemNamespace }
 	return c.front.Requests(append([]proxy.Match{proxy.Write, notLease}, match...)...)
 }
@@ -34,13 +35,19 @@ func (e *Env) Writes(match ...proxy.Match) proxy.Requests {
 // ResetRequests starts every proxy's record afresh.
 func (e *Env) ResetRequests() {
 	for _, c := range e.clusters() {
-		c.front.Reset()
+		if c.front != nil {
+			c.front.Reset()
+		}
 	}
 }
 
 // Settle waits until writes have stopped for a moment. A controller that never stops writing fails the test.
 func (e *Env) Settle() {
 	e.t.Helper()
+	if shared.existing != nil {
+		time.Sleep(stillness)
+		return
+	}
 	start := time.Now()
 	e.Eventually(func() error {
 		writes := e.Writes()

@@ -1,0 +1,46 @@
+name: test
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: ["1.30", "1.34", "1.37"]
+    env:
+      KUBE_VERSION: ${{ matrix.kubernetes }}
+      HANSE_E2E_LEAST_RIGHTS: ${{ matrix.kubernetes == '1.30' && '1' || '' }}
+    steps:
+    - uses: actions/checkout@v4
+    - uses: actions/setup-go@v5
+      with:
+        go-version-file: go.mod
+    - uses: mamba-org/setup-micromamba@v2
+    - uses: actions/cache@v4
+      with:
+        path: ~/.cache/hanse
+        key: fleet-${{ matrix.kubernetes }}-${{ hashFiles('e2e/tools/controlplane/go.sum', 'e2e/internal/binaries/*.go') }}
+    - run: .ci/run # the linters, and make test
+  kind:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+    - uses: actions/checkout@v4
+    - uses: actions/setup-go@v5
+      with:
+        go-version-file: go.mod
+    - uses: mamba-org/setup-micromamba@v2
+    - name: Raise the limits that three kind nodes exceed
+      run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
+    - run: make e2e-kind
+    - if: failure()
+      uses: actions/upload-artifact@v4
+      with:
+        name: kind-logs
+        path: bin/kind-logs
