@@ -8,7 +8,7 @@ ARGS ?=
 export HANSE_E2E_HOSTS ?= 5
 
 .DEFAULT_GOAL := help
-.PHONY: help build generate lint tools test test-scale soak image dist test-clusters e2e-kind demo bench
+.PHONY: help build generate lint tools test test-scale soak image dist test-clusters e2e-kind test-browser demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -63,3 +63,6 @@ test-clusters: tools ## Run the end-to-end tests on disposable CLUSTERS=host.yam
 
 e2e-kind: ## Run the end-to-end tests on three kind clusters; needs Docker
 	@e2e/kind.sh
+
+test-browser: tools ## Test the page of hanse ui in Chromium, which must be installed
+	go test -tags browser -timeout 20m -run Browser ./e2e $(ARGS)

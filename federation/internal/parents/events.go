@@ -48,6 +48,7 @@ func (c *Controller) watch(ctx context.Context) error {
 }
 
 func (c *Controller) changed(kind string, old, cur v1alpha1.Parent, initial bool) {
+	tally(old, cur)
 	last := cur
 	if last == nil {
 		last = old

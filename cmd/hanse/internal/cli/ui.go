@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+	"hanse.dev/hanse/cmd/hanse/internal/ui"
+)
+
+func uiCommand(g *globals) *cobra.Command {
+	var address string
+	cmd := &cobra.Command{
+		Use:   "ui",
+		Short: "Serve a read-only page about the fleet",
+		Long: "Serve a page with the members, and the parents by members, until Ctrl-C. It reads the host with your kubeconfig,\n" +
+			"and shows every namespace unless -n names one. Every user of this machine can open it.",
+		Example: "  hanse ui\n  hanse ui -n shop --address 127.0.0.1:9000",
+		Args:    arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if name, _, err := net.SplitHostPort(address); err != nil || !ui.Loopback(name) {
+				return fmt.Errorf("--address %q is not a loopback address with a port, such as 127.0.0.1:9000; the page has no login", address)
+			}
+			h, err := g.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", address)
+			if err != nil {
+				return fmt.Errorf("%w; choose another --address", err)
+			}
+			fleet := ui.NewFleet(h.Config, *g.flags.Namespace)
+			server := &http.Server{Handler: fleet.Handler(h), ReadHeaderTimeout: 10 * time.Second}
+			running, ctx := errgroup.WithContext(cmd.Context())
+			context.AfterFunc(ctx, func() { _ = server.Close() })
+			running.Go(func() error { return fleet.Start(ctx) })
+			running.Go(func() error { return server.Serve(listener) })
+			output.Linef(cmd.OutOrStdout(), "http://%s/", listener.Addr())
+			if err := running.Wait(); !errors.Is(err, http.ErrServerClosed) {
+				return err
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&address, "address", "127.0.0.1:0", "The loopback address to listen on; port 0 is any free one")
+	return cmd
+}

@@ -1,0 +1,75 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"hanse.dev/hanse/e2e/internal/harness"
+)
+
+// startUI runs hanse ui through the host's proxy, and returns the address that it prints.
+func startUI(t *testing.T, e *harness.Env) string {
+	t.Helper()
+	cmd := e.Command(e.HanseProgram(), "ui", "--kubeconfig", e.Admin().KubeconfigFile())
+	out, err := cmd.StdoutPipe()
+	e.Must(err)
+	e.Must(cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has killed it
+	line, err := bufio.NewReader(out).ReadString('\n')
+	e.Must(err)
+	return strings.TrimSpace(line)
+}
+
+func TestUIServesOnlyThisMachineAndNoSecret(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+	e.Kubectl("apply", "-n", e.NS, "-f", e.File("*.yaml", `
+apiVersion: hanse.dev/v1alpha1
+kind: FederatedResource
+metadata: {name: shop}
+spec:
+  placement: {clusters: [a]}
+  manifests: [{apiVersion: v1, kind: Secret, metadata: {name: shop}, stringData: {key: hunter2}}]`))
+	e.WaitReady("fr/shop")
+	address := startUI(t, e)
+	ask := func(method, path, host string) (int, string) {
+		request, err := http.NewRequestWithContext(t.Context(), method, address+e.Expand(path), nil)
+		e.Must(err)
+		request.Host = host
+		answer, err := http.DefaultClient.Do(request)
+		e.Must(err)
+		defer answer.Body.Close()
+		body, err := io.ReadAll(answer.Body)
+		e.Must(err)
+		return answer.StatusCode, string(body)
+	}
+	shows := func(path, part string) {
+		t.Helper()
+		e.Eventually(func() error {
+			_, body := ask(http.MethodGet, path, "localhost:1")
+			if strings.Contains(body, "hunter2") {
+				t.Fatalf("%s shows the Secret: %s", path, body)
+			} else if !strings.Contains(body, part) {
+				return fmt.Errorf("%s lacks %s: %s", path, part, body)
+			}
+			return nil
+		})
+	}
+	shows("api/fleet", `"cells":"r"`)
+	shows("api/parent?namespace=$NS&name=shop", `"field":"placement.clusters"`)
+	if status, _ := ask(http.MethodGet, "api/fleet", "localhost.example.com"); status != http.StatusForbidden {
+		t.Errorf("a foreign Host got %d", status)
+	}
+	if status, _ := ask(http.MethodPost, "api/fleet", "[::1]:1"); status != http.StatusMethodNotAllowed {
+		t.Errorf("a POST got %d", status)
+	}
+	if r := e.TryHanse("", "ui", "--address", ":0"); r.Status != 1 || !strings.Contains(r.Stderr, "loopback") {
+		t.Errorf("an address that is not loopback: %+v", r)
+	}
+	e.Controller.Stop()
+	e.Host.Proxy().Hang()
+	shows("api/fleet", "The host is lost")
+}
