@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
 - controller/namespace.yaml
 - crd/hanse.dev_clusterfederatedresources.yaml
+- crd/hanse.dev_federatedcontrollers.yaml
 - crd/hanse.dev_federatedresources.yaml
 - crd/hanse.dev_memberclusters.yaml
 - policy/tenants.yaml

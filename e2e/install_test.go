@@ -142,7 +142,19 @@ resources: {requests: {cpu: "1"}}`))
 	helm(t, e, "uninstall", "hanse", "-n", "hanse-system")
 	e.Expect("fr/shop", ".metadata.deletionTimestamp", "")
 	e.Controller.Stop()
+	// As a FederatedController leaves its parents.
+	e.Apply(`
+apiVersion: hanse.dev/v1alpha1
+kind: FederatedController
+metadata: {name: accounts, finalizers: [hanse.dev/children]}
+spec:
+  parentResource: {apiVersion: v1, resource: serviceaccounts}
+  placement: {clusters: []}
+  hooks: {sync: {webhook: {url: "http://127.0.0.1:1/"}}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: parent, finalizers: [hanse.dev/children, example.com/other]}}`)
 	uninstall() // with no controller
+	e.Expect("sa/parent", ".metadata.finalizers", `["example.com/other"]`)
 	e.Hanse("uninstall")
 	e.A.Expect("cm/shop", ".metadata.uid", uid)
 }

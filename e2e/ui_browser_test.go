@@ -45,7 +45,9 @@ func (p uiPage) await(expression, part string) {
 	})
 }
 
-func (p uiPage) shows(selector, part string) { p.await(fmt.Sprintf("document.querySelector(%q).innerText", selector), part) }
+func (p uiPage) shows(selector, part string) {
+	p.await(fmt.Sprintf("document.querySelector(%q).innerText", selector), part)
+}
 
 func (p uiPage) press(keys ...string) {
 	for _, key := range keys {

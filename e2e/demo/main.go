@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"golang.org/x/term"
@@ -64,13 +65,19 @@ func run(ctx context.Context) (err error) {
 		}
 	}
 
+	page, err := d.startPage(ctx)
+	if err != nil {
+		return err
+	}
 	fmt.Printf(`
 == Look around
+
+  The fleet at a glance: %s
 
   export KUBECONFIG=%s
   export PATH=%s:$PATH
   kubectl get hanse                          # the host
-`, d.kubeconfig, f.Programs.Kube(""))
+`, page, d.kubeconfig, f.Programs.Kube(""))
 	for _, m := range d.members {
 		fmt.Printf("  kubectl --context %s -n shop get pods\n", m.name)
 	}
@@ -86,4 +93,19 @@ func run(ctx context.Context) (err error) {
 	case <-d.controller.Done():
 		return fmt.Errorf("the controller exited:\n%s", d.controller.Tail(20))
 	}
+}
+
+// startPage runs hanse ui, and returns its address.
+func (d *demo) startPage(ctx context.Context) (string, error) {
+	ui, err := d.fleet.Run(nil, d.hanse, "ui", "--kubeconfig", d.host.KubeconfigFile())
+	if err != nil {
+		return "", err
+	}
+	err = ui.Await(ctx, func(context.Context) error {
+		if !strings.HasPrefix(ui.Log(), "http://") {
+			return errors.New("hanse ui has printed no address")
+		}
+		return nil
+	})
+	return strings.TrimSpace(ui.Log()), err
 }

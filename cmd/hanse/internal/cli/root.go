@@ -69,6 +69,8 @@ func New(version string) *cobra.Command {
 		resumeCommand(g),
 		orphansCommand(g),
 		rolloutCommand(g),
+		uiCommand(g),
+		importCommand(g),
 		versionCommand(version),
 	)
 	_ = root.RegisterFlagCompletionFunc("namespace", g.complete(g.namespaceNames))

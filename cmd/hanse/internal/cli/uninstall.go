@@ -95,33 +95,68 @@ func (h *host) releaseAll(ctx context.Context, objects []*unstructured.Unstructu
 		}
 		waiting = append(waiting, o.GetName())
 		kind, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
-		if err := h.release(ctx, v1alpha1.GroupVersion.WithKind(kind)); err != nil {
+		done := true
+		if kind == "FederatedController" { // it stays until its parents are free, since only it says which they are
+			done, err = h.releaseHookParents(ctx)
+		}
+		if done && err == nil {
+			_, err = h.release(ctx, v1alpha1.GroupVersion.WithKind(kind))
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	return waiting, nil
 }
 
-// release takes Hanse's finalizer off every object of a kind. One that changes meanwhile is left for the next call.
-func (h *host) release(ctx context.Context, kind schema.GroupVersionKind) error {
+func (h *host) releaseHookParents(ctx context.Context) (done bool, err error) {
+	controllers := &v1alpha1.FederatedControllerList{}
+	if err := h.List(ctx, controllers); err != nil {
+		return false, ignoreMissingKind(err)
+	}
+	done = true
+	for _, c := range controllers.Items {
+		version, _ := schema.ParseGroupVersion(c.Spec.ParentResource.APIVersion)
+		kind, err := h.RESTMapper().KindFor(version.WithResource(c.Spec.ParentResource.Resource))
+		if err == nil {
+			var free bool
+			free, err = h.release(ctx, kind)
+			done = done && free
+		}
+		if ignoreMissingKind(err) != nil {
+			return false, err
+		}
+	}
+	return done, nil
+}
+
+func ignoreMissingKind(err error) error {
+	if meta.IsNoMatchError(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// release takes Hanse's finalizer off every object of a kind. It reports whether none had it.
+func (h *host) release(ctx context.Context, kind schema.GroupVersionKind) (free bool, err error) {
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	if err := h.List(ctx, list); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("listing every %s: %w", kind.Kind, err)
+	if err := h.List(ctx, list); ignoreMissingKind(err) != nil {
+		return false, fmt.Errorf("listing every %s: %w", kind.Kind, err)
 	}
+	free = true
 	for i := range list.Items {
 		o := &list.Items[i]
 		if !slices.Contains(o.Finalizers, v1alpha1.Finalizer) {
 			continue
 		}
+		free = false
 		o.SetGroupVersionKind(kind)
 		patch := client.MergeFromWithOptions(o.DeepCopy(), client.MergeFromWithOptimisticLock{})
 		o.Finalizers = slices.DeleteFunc(o.Finalizers, func(name string) bool { return name == v1alpha1.Finalizer })
 		if err := h.Patch(ctx, o, patch); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
-			return fmt.Errorf("releasing %s %s: %w", kind.Kind, o.Name, err)
+			return false, fmt.Errorf("releasing %s %s: %w", kind.Kind, o.Name, err)
 		}
 	}
-	return nil
+	return free, nil
 }

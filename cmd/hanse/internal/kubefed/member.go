@@ -26,7 +26,9 @@ type clusterSpec struct {
 }
 
 // SecretName returns the name of the Secret, in its own namespace, that holds a KubeFedCluster's token.
-func SecretName(cluster *unstructured.Unstructured) string { return text(cluster, "spec", "secretRef", "name") }
+func SecretName(cluster *unstructured.Unstructured) string {
+	return text(cluster, "spec", "secretRef", "name")
+}
 
 func (c *converter) member(o *unstructured.Unstructured) error {
 	spec, err := specOf[clusterSpec](c, o)

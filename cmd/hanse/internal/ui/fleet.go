@@ -45,7 +45,9 @@ func NewFleet(config *rest.Config, namespace string) *Fleet {
 	f.changes.Store(time.Now().UnixNano()) // a page may outlive one process and meet the next
 	f.host = membercache.New("host", membercache.Options{ProbeInterval: 2 * time.Second, SkipIdentity: true, OnChange: func() { f.changes.Add(1) }})
 	f.host.Configure(membercache.Config{REST: config, SyncTimeout: 30 * time.Second})
-	f.members = follow(f, "", func(o *unstructured.Unstructured) *v1alpha1.MemberCluster { return decode(o, &v1alpha1.MemberCluster{}) }, memberKind)
+	f.members = follow(f, "", func(o *unstructured.Unstructured) *v1alpha1.MemberCluster {
+		return decode(o, &v1alpha1.MemberCluster{})
+	}, memberKind)
 	f.parents = follow(f, namespace, reduceParent, parentKinds...)
 	return f
 }
