@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [scale]
+  build-tags: [scale, browser]
   timeout: 30m
 
 issues:

@@ -14,6 +14,7 @@ jobs:
       matrix:
         kubernetes: ["1.30", "1.34", "1.37"]
     env:
+      CHROMIUM: google-chrome
       KUBE_VERSION: ${{ matrix.kubernetes }}
       HANSE_E2E_LEAST_RIGHTS: ${{ matrix.kubernetes == '1.30' && '1' || '' }}
     steps:

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/cmd/hanse/internal/kubefed"
-	"hanse.dev/hanse/cmd/hanse/internal/manifests"
 	"hanse.dev/hanse/cmd/hanse/internal/output"
 )
 
@@ -41,33 +40,20 @@ func importCommand(g *globals) *cobra.Command {
 			if len(result.Objects) == 0 {
 				return errors.New("there is no KubeFedCluster or federated object to convert; check -f, or --context")
 			}
-			return printObjects(cmd, format, result.Objects)
+			var out bytes.Buffer
+			if err := printObjects(&out, format, result.Objects); err != nil {
+				return err
+			}
+			_, err = out.WriteTo(cmd.OutOrStdout())
+			return err
 		},
 	}
-	from.Flags().StringArrayVarP(&files, "filename", "f", nil, "A file or folder of KubeFed's objects, or - (default: read the host)")
+	filesFlag(from, &files)
 	from.Flags().BoolVar(&credentials, "credentials", false, "Also print members' tokens and the values of federated Secrets")
 	formatFlag(from, &format)
 	cmd := &cobra.Command{Use: "import", Short: "Convert another tool's objects"}
 	cmd.AddCommand(from)
 	return cmd
-}
-
-// printObjects prints what kubectl apply takes: YAML documents, or a JSON List.
-func printObjects[T runtime.Object](cmd *cobra.Command, format output.Format, objects []T) error {
-	if format == output.JSON {
-		return format.Print(cmd.OutOrStdout(), struct {
-			APIVersion string `json:"apiVersion"`
-			Kind       string `json:"kind"`
-			Items      []T    `json:"items"`
-		}{"v1", "List", objects})
-	}
-	for _, o := range objects {
-		output.Linef(cmd.OutOrStdout(), "---")
-		if err := format.Print(cmd.OutOrStdout(), o); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func readKubeFed(cmd *cobra.Command, g *globals, files []string, tokens bool) (objects []*unstructured.Unstructured, namespace string, err error) {
@@ -79,7 +65,7 @@ func readKubeFed(cmd *cobra.Command, g *globals, files []string, tokens bool) (o
 		objects, err = h.kubeFedObjects(cmd.Context(), tokens)
 		return objects, "", err
 	}
-	read, err := manifests.Read(cmd.InOrStdin(), files...)
+	read, err := readFiles(cmd, files)
 	for _, o := range read {
 		objects = append(objects, o.Unstructured)
 	}
