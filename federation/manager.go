@@ -63,10 +63,10 @@ func knownKinds(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	return mapper, nil
 }
 
-// slim drops what nothing reads. The metadata of a Secret that kubectl applied holds its values too.
+// slim drops what nothing reads. kubectl and other tools keep a copy of a Secret's values in its annotations.
 func slim(object any) (any, error) {
 	if partial, ok := object.(*metav1.PartialObjectMetadata); ok {
-		delete(partial.Annotations, corev1.LastAppliedConfigAnnotation)
+		partial.Annotations = nil
 	}
 	return cache.TransformStripManagedFields()(object)
 }

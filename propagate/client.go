@@ -1,11 +1,13 @@
 package propagate
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,6 +30,26 @@ var (
 	errBusy       = errors.New("waiting for earlier requests for this kind, which the member is slow to answer")
 	errUnanswered = errors.New("the member did not answer")
 )
+
+// inFlight counts a kind's requests by namespace, because a webhook that hangs may be one tenant's.
+type inFlight struct {
+	mu          sync.Mutex
+	byNamespace map[string]int
+	all         int
+}
+
+func (f *inFlight) add(namespace string, delta int) (here, all int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.byNamespace == nil {
+		f.byNamespace = map[string]int{}
+	}
+	f.all += delta
+	if f.byNamespace[namespace] += delta; f.byNamespace[namespace] == 0 {
+		delete(f.byNamespace, namespace)
+	}
+	return f.byNamespace[namespace], f.all
+}
 
 // client makes the requests about one object.
 type client struct {
@@ -124,11 +146,13 @@ func (c client) delete(ctx context.Context, r *record, dryRun bool) (*unstructur
 }
 
 func (c client) write(ctx context.Context, verb string, req *rest.Request, contentType string, body any, dryRun bool) (*unstructured.Unstructured, error) {
-	data, err := json.Marshal(body)
-	if err != nil {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // escaped, a ConfigMap of markup can outgrow a request
+	if err := encoder.Encode(body); err != nil {
 		return nil, err
 	}
-	req.SetHeader("Content-Type", contentType).Body(data)
+	req.SetHeader("Content-Type", contentType).Body(data.Bytes())
 	if verb != "delete" {
 		req.Param("fieldManager", v1alpha1.FieldManager)
 	}
@@ -148,8 +172,9 @@ func (c client) write(ctx context.Context, verb string, req *rest.Request, conte
 // do makes one attempt. The queue retries, and holds no worker while it waits.
 func (c client) do(ctx context.Context, req *rest.Request) (*unstructured.Unstructured, error) {
 	if c.kind != nil {
-		defer c.kind.requests.Add(-1)
-		if int(c.kind.requests.Add(1)) > 2*c.member.options.Workers {
+		here, all := c.kind.requests.add(c.key.Namespace, 1)
+		defer c.kind.requests.add(c.key.Namespace, -1)
+		if workers := c.member.options.Workers; here > 2*workers || all > 8*workers {
 			return nil, errBusy
 		}
 	}

@@ -148,6 +148,7 @@ func (m *Member) onState(gvk schema.GroupVersionKind, state membercache.State, e
 	m.wake(false, func(s *slot) bool {
 		return owners[s] || s.anyKind || slices.Contains(s.holds, gvk.GroupKind()) || slices.Contains(s.target.observed(), gvk)
 	})
+	m.Settled()
 	m.reportStrays(strays)
 }
 

@@ -2,7 +2,6 @@ package propagate
 
 import (
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,7 +18,7 @@ type kind struct {
 	gvk      schema.GroupVersionKind
 	cache    *membercache.Cache[*record]
 	started  time.Time
-	requests atomic.Int32 // in flight
+	requests inFlight
 	paths    knownPaths
 
 	// Guarded by Member.mu.

@@ -1,6 +1,9 @@
 package propagate
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // lease lets one worker at a time decide about a child and write it. An event that comes meanwhile waits here,
 // since only the answer to the write can tell whether it is an echo.
@@ -44,6 +47,14 @@ func (m *Member) endLease(ref Ref, l *lease, holder *slot) {
 	switch {
 	case l.missed && (l.wrote == nil || !l.wrote.echoedBy(l.cur)):
 		woken, strays = m.wakeFor(ref, nil, l.old, l.cur)
+	case l.wrote != nil && !l.wrote.deleted && l.old != nil && l.old.summary == l.wrote.record.summary:
+		// Only the list of parents has changed, which is no news to the many that may stay on it.
+		for _, c := range m.claims[ref] {
+			_, was := slices.BinarySearch(l.old.parents, c.slot.mark)
+			if _, is := slices.BinarySearch(l.wrote.record.parents, c.slot.mark); c.slot != holder && (!was || !is || c.child.hash != l.old.hash) {
+				m.queue.add(c.slot, true)
+			}
+		}
 	case l.wrote != nil:
 		m.wakeFor(ref, holder, l.old, l.wrote.record)
 	}

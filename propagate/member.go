@@ -47,7 +47,7 @@ type Member struct {
 	queue   *queue
 	metrics memberMetrics
 
-	suspended atomic.Bool
+	suspended, settled atomic.Bool
 
 	// mu guards what follows, and the fields of slots and kinds that say so. It is never held across a request.
 	mu         sync.Mutex
@@ -234,8 +234,15 @@ func (m *Member) Parents() []Ref {
 	return slices.Collect(maps.Keys(m.slots))
 }
 
-// Settled reports whether the connection and every cache have come up or missed their deadline.
+// Settled reports whether the connection and every cache have come up or missed their deadline, at some time since the start.
 func (m *Member) Settled() bool {
+	if !m.settled.Load() && m.settledNow() {
+		m.settled.Store(true)
+	}
+	return m.settled.Load()
+}
+
+func (m *Member) settledNow() bool {
 	status := m.cache.Status()
 	if status.Reason != membercache.Connected {
 		return status.Reason != membercache.Connecting

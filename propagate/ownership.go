@@ -2,6 +2,7 @@ package propagate
 
 import (
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -26,29 +27,43 @@ func (w *work) ownership() (owners []string, problem *outcome) {
 	owners = []string{w.slot.mark}
 	owner := slices.Contains(r.parents, w.slot.mark)
 	unchanged := r.hash == w.child.hash
+	if owner && unchanged {
+		return r.parents, nil
+	}
 	for _, mark := range r.parents {
 		other, valid := parseMark(mark)
 		if mark == w.slot.mark || !valid {
 			continue
 		}
-		if owner && unchanged {
-			owners = append(owners, mark)
-			continue
-		}
 		switch stance := w.member.stanceOf(other, w.ref, w.child.hash, w.slot); {
 		case stance == letGo, stance == absent && (owner || w.target.Adopt) && w.member.options.Gone(other):
 		case other.GroupKind() != w.slot.parent.GroupKind():
-			return conflict("belongs to %s, and only parents of one kind can share a child", other)
+			_, problem = conflict("belongs to %s, and only parents of one kind can share a child", other)
+			problem.retry = problem.retry || stance == absent
+			return nil, problem
 		case stance == agrees || unchanged:
 			owners = append(owners, mark)
 		default:
 			owners, problem = conflict("belongs to %s, which wants other content; make them agree, or drop it from one", other)
 			problem.retry = problem.retry || stance == absent
+			problem.provisional = owner && w.child.options.FromHost && w.awaitsOthers()
 			return owners, problem
 		}
 	}
 	slices.Sort(owners)
 	return slices.Compact(owners), nil
+}
+
+// awaitsOthers gives the parents that share a source a moment to hear of its change, which they do one by one.
+func (w *work) awaitsOthers() bool {
+	if w.state.disputed.IsZero() {
+		w.state.disputed = time.Now()
+	}
+	rest := 5*time.Second - time.Since(w.state.disputed)
+	if rest > 0 {
+		w.after(rest)
+	}
+	return rest > 0
 }
 
 // mayTake decides about an object that names no parent.

@@ -128,6 +128,9 @@ func (w *work) settleScope(seen map[Ref]bool) *outcome {
 	switch {
 	case confinedTo != "" && w.resolved && !w.Resource.Namespaced:
 		return invalid("%s is cluster-scoped, and a namespaced parent's children stay in its namespace; use a ClusterFederatedResource", w.ref)
+	case confinedTo != "" && w.ref.Group == v1alpha1.GroupVersion.Group:
+		// It would be written with the member's credentials, and so pass the admission policy there.
+		return invalid("%s is one of Hanse's own kinds, which only a cluster-scoped parent may carry", w.ref)
 	case confinedTo != "" && w.ref.Namespace != confinedTo:
 		return invalid("%s is outside the parent's namespace %s; leave the namespace out", w.ref, confinedTo)
 	case w.resolved && w.Resource.Namespaced && w.ref.Namespace == "":

@@ -42,7 +42,7 @@ func (p *pass) leftovers(ctx context.Context, wanted []*work) []*work {
 		v, cached := best[ref.GroupKind()]
 		switch {
 		case keep[ref]:
-		case !cached || v.State == membercache.NotServed:
+		case !cached || v.State == membercache.NotServed || v.State == membercache.Forbidden && !v.used:
 			p.forget(ref)
 		case v.synced():
 			left = append(left, &work{pass: p, gate: gate{view: v}, child: named[ref], ref: ref})
@@ -80,12 +80,14 @@ func (p *pass) candidates(best map[schema.GroupKind]view, named map[Ref]*Child) 
 	for ref := range p.slot.children {
 		add(ref)
 	}
+	p.member.mu.Lock()
 	for _, v := range best {
 		for _, r := range v.cache.ByIndex(p.slot.mark) {
-			add(refOf(v.gvk, r))
+			if now := v.current(r.key); now != nil && slices.Contains(now.parents, p.slot.mark) { // the cache may lag behind a farewell
+				add(refOf(v.gvk, r))
+			}
 		}
 	}
-	p.member.mu.Lock()
 	for ref := range p.slot.vanished {
 		add(ref)
 	}
@@ -130,12 +132,12 @@ func (p *pass) prune(ctx context.Context, wanted []*work, outcomes []outcome) []
 	if len(left) == 0 {
 		return nil
 	}
-	unready := slices.IndexFunc(outcomes, func(o outcome) bool { return o.state != v1alpha1.StateReady })
+	unready := slices.ContainsFunc(outcomes, func(o outcome) bool { return o.state != v1alpha1.StateReady }) || p.lacksKept()
 	var going []*work
 	var waiting []outcome
 	var waiter Ref
 	for _, w := range left {
-		if w.closed != nil || !w.present() {
+		if w.closed != nil || !w.present(ctx) {
 			going = append(going, w)
 			continue
 		}
@@ -146,7 +148,7 @@ func (p *pass) prune(ctx context.Context, wanted []*work, outcomes []outcome) []
 		case w.lingers(wanted):
 			waiting = append(waiting, trouble(v1alpha1.StateProgressing, v1alpha1.ReasonRemovalDelayed,
 				"%s stays for the removal delay, because the node %s no longer matches", w.ref, w.record.node))
-		case unready >= 0 && p.target.Pruning == PruneWhenHealthy && !w.obstructs(ctx, wanted, outcomes):
+		case unready && p.target.Pruning == PruneWhenHealthy && !w.obstructs(ctx, wanted, outcomes):
 			if !p.pruneWaiting {
 				p.pruneWaiting, waiter = true, w.ref
 			}
@@ -172,6 +174,19 @@ func (p *pass) prune(ctx context.Context, wanted []*work, outcomes []outcome) []
 	return waiting
 }
 
+// lacksKept reports whether a child whose content is not known has never been applied, as that of a mistyped source has not.
+func (p *pass) lacksKept() bool {
+	best := p.bestViews()
+	return slices.ContainsFunc(p.target.Keep, func(ref Ref) bool {
+		v, cached := best[ref.GroupKind()]
+		if !cached {
+			return true
+		}
+		r, _ := v.cache.Get(ref.Namespace, ref.Name)
+		return r == nil || !slices.Contains(r.parents, p.slot.mark)
+	})
+}
+
 // explainWait adds an old child that waits to the messages of what it waits for.
 func explainWait(old Ref, outcomes []outcome) {
 	for i := range outcomes {
@@ -186,15 +201,18 @@ func explainWait(old Ref, outcomes []outcome) {
 }
 
 // present reports whether a leftover may really be there. The rest only need to be forgotten.
-func (w *work) present() bool {
+func (w *work) present(ctx context.Context) bool {
 	w.member.mu.Lock()
-	defer w.member.mu.Unlock()
 	w.record = w.current(w.key())
-	if w.record != nil {
-		return !w.record.terminating && slices.Contains(w.record.parents, w.slot.mark)
-	}
+	_, vanished := w.slot.vanished[w.ref]
+	w.member.mu.Unlock()
 	state := w.slot.children[w.ref]
-	return state != nil && !state.absent && state.uid != ""
+	// One that has only lost its label is still held by whatever holds the others.
+	if w.record == nil && (vanished || state != nil && !state.absent) && !w.justDeleted() && w.refresh(ctx) != nil {
+		return true
+	}
+	w.read, w.live = false, nil
+	return w.owned() && !w.record.terminating
 }
 
 // lingers holds back the child of a node that has stopped matching, in case the node only flaps.

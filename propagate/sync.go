@@ -137,7 +137,13 @@ func (p *pass) after(d time.Duration) {
 
 // heldBack returns why nothing may be written, if that is so.
 func (p *pass) heldBack(ref Ref, due string) (outcome, bool) {
+	p.member.mu.Lock()
+	now := p.slot.target
+	p.member.mu.Unlock()
 	switch {
+	case now != p.target && (due == "removed" || now == nil || now.Suspend || now.Intent != Apply):
+		// A long pass must not go on against a change of mind. The new target has a pass of its own.
+		return trouble(v1alpha1.StatePending, v1alpha1.ReasonProgressing, "the parent has changed").forNow(), true
 	case p.member.suspended.Load():
 		return trouble(v1alpha1.StateHeld, v1alpha1.ReasonMemberSuspended, "%s is to be %s, but the member is suspended", ref, due), true
 	case p.target.Suspend:
@@ -149,6 +155,9 @@ func (p *pass) heldBack(ref Ref, due string) (outcome, bool) {
 func (m *Member) finish(p *pass, o outcome) {
 	s := p.slot
 	if o.retry {
+		if o.provisional { // nothing was refused, so there is nothing to back off from
+			p.after(time.Second)
+		}
 		p.after(min(firstRetry<<min(s.failures, 10), lastRetry))
 		s.failures++
 	} else {

@@ -28,6 +28,8 @@ type childState struct {
 	adopting bool
 	// since is when a child's node was first missed.
 	since time.Time
+	// disputed is when another owner was first found to want other content.
+	disputed time.Time
 	// boundLate is set once a claim's storage class is known to wait for the first pod.
 	boundLate bool
 	drift     *drift

@@ -61,7 +61,7 @@ func NewBrake(wake func(propagate.Ref), warm func() bool) *Brake {
 // change edits tallies through get, and then tells the parents whose verdict that has changed.
 func (b *Brake) change(edit func(get func(member string) *tally)) {
 	var woken []propagate.Ref
-	touched := map[string]*tally{}
+	touched, warm := map[string]*tally{}, b.warm()
 	b.mu.Lock()
 	edit(func(member string) *tally {
 		if b.members[member] == nil {
@@ -71,7 +71,9 @@ func (b *Brake) change(edit func(get func(member string) *tally)) {
 		return b.members[member]
 	})
 	for member, t := range touched {
-		woken = append(woken, t.settle(member)...)
+		if warm { // until then the counts only grow, and the parents ask by themselves
+			woken = append(woken, t.settle(member)...)
+		}
 		if t.placed+t.awaited+len(t.leaving)+len(t.approved)+len(t.annotations) == 0 {
 			delete(b.members, member)
 		}
@@ -132,10 +134,15 @@ func (b *Brake) Count(parent propagate.Ref, rows []Row) {
 		}
 		delete(b.awaited, parent)
 		if slices.Equal(shares, b.parents[parent]) {
+			for _, s := range shares {
+				if s.leaving != 0 {
+					get(s.member) // an approval from before the start is found once all are counted
+				}
+			}
 			return
 		}
 		for _, s := range b.parents[parent] {
-			get(s.member).remove(parent, s, slices.Contains(shares, s))
+			get(s.member).remove(parent, s, s.leaving != 0 && slices.Contains(shares, s))
 		}
 		for _, s := range shares {
 			get(s.member).add(parent, s)

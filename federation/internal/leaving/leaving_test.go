@@ -152,6 +152,23 @@ func TestBrakeWaitsUntilAllAreCounted(t *testing.T) {
 	}
 }
 
+func TestBrakeWakesNobodyWhileItCountsAfterARestart(t *testing.T) {
+	token := newCrowd(30, 0).Verdict(parentRef(0), "m0").Held.Token
+	c := newCrowd(0, 0)
+	c.cold = true
+	c.Approve("m0", token)
+	for i := range 30 {
+		c.count(i, "N")
+	}
+	if len(c.woken) > 0 {
+		t.Errorf("%d were woken", len(c.woken))
+	}
+	c.cold = false
+	if c.count(0, "N"); !c.Verdict(parentRef(0), "m0").Approved {
+		t.Error("the approval was lost")
+	}
+}
+
 func TestBrakeApprovalOutlastsTheShrinkingSet(t *testing.T) {
 	c := newCrowd(30, 0)
 	token := c.Verdict(parentRef(0), "m0").Held.Token

@@ -61,13 +61,16 @@ type Controller struct {
 	// unseen are the parents from before the start that have had no round yet. It is complete once listed is set.
 	unseen map[propagate.Ref]bool
 	listed bool
+	// claiming are those whose first round gave the members no children. Nobody waits for them after claimBy.
+	claiming map[propagate.Ref]bool
+	claimBy  time.Time
 }
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, members *roster.Roster, o Options) error {
 	c := &Controller{
 		options: o, roster: members, cache: mgr.GetCache(), client: mgr.GetClient(), live: mgr.GetAPIReader(),
-		parents: map[propagate.Ref]*parent{}, unseen: map[propagate.Ref]bool{},
+		parents: map[propagate.Ref]*parent{}, unseen: map[propagate.Ref]bool{}, claiming: map[propagate.Ref]bool{},
 		queue: priorityqueue.New("parent", func(o *priorityqueue.Opts[propagate.Ref]) {
 			o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[propagate.Ref](20*time.Millisecond, 10*time.Second)
 		}),
@@ -105,7 +108,8 @@ func (c *Controller) Reconcile(ctx context.Context, ref propagate.Ref) (reconcil
 		c.enqueue(ref, routine, 0)
 		return reconcile.Result{}, nil //nolint:nilerr // the process is stopping, or the members are slow to load
 	}
-	defer c.seen(ref)
+	claimed := true
+	defer func() { c.seen(ref, claimed) }()
 	object, err := c.cached(ctx, ref)
 	if apierrors.IsNotFound(err) || err == nil && object.GetDeletionTimestamp() != nil && !hasFinalizer(object) {
 		err := c.purgeAfter(ctx, ref)
@@ -121,6 +125,7 @@ func (c *Controller) Reconcile(ctx context.Context, ref propagate.Ref) (reconcil
 	} else {
 		err = r.propagate(ctx)
 	}
+	claimed = err == nil && (r.problem == nil || !r.problem.provisional)
 	if apierrors.IsConflict(err) {
 		// The host's cache is behind, which is no error, and may last.
 		c.enqueue(ref, urgent, min(20*time.Millisecond<<min(r.conflicts, 10), 10*time.Second))
@@ -185,9 +190,15 @@ func (c *Controller) parent(ref propagate.Ref) *parent {
 	return c.parents[ref]
 }
 
-func (c *Controller) seen(ref propagate.Ref) {
+// seen notes a round. A parent from before the start that has not claimed its children yet is waited for a little longer.
+func (c *Controller) seen(ref propagate.Ref, claimed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if claimed {
+		delete(c.claiming, ref)
+	} else if c.unseen[ref] {
+		c.claiming[ref], c.claimBy = true, time.Now().Add(10*time.Second)
+	}
 	delete(c.unseen, ref)
 }
 

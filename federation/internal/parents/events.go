@@ -117,7 +117,7 @@ func (c *Controller) Gone(ref propagate.Ref) bool {
 func (c *Controller) Warm() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.listed && len(c.unseen) == 0
+	return c.listed && len(c.unseen) == 0 && (len(c.claiming) == 0 || time.Now().After(c.claimBy))
 }
 
 // resync checks each parent once in a period, evenly spread.

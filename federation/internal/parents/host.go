@@ -74,6 +74,9 @@ func (r *round) writeStatus(ctx context.Context, m *merged) error {
 	if err := set(ctx, r, "/status", status); err != nil {
 		return err
 	}
+	if len(status.Members) < len(r.links) && !r.deleting() {
+		r.again(routine, 0) // the next round lets go of the members that have confirmed
+	}
 	r.announce(r.stored, status)
 	r.stored, r.written, r.dirty = status, time.Now(), time.Time{}
 	return nil

@@ -79,6 +79,9 @@ func (p *parent) take(member *roster.Member, result propagate.Result) (taken boo
 	if result.Provisional && (l.verdict != nil || l.stands) {
 		return false, p.awaited
 	}
+	if l.verdict != nil && l.verdict.Gone && result.State == v1alpha1.StateUnreachable {
+		return false, p.awaited // a member that has confirmed may be shut down
+	}
 	l.latest = &result
 	if !result.Provisional {
 		if l.verdict == nil {

@@ -42,7 +42,9 @@ func (r *round) place() bool {
 		UID: string(r.uid), Annotations: r.object.GetAnnotations(), Delay: leaving.Delay(r.spec.Placement.Eligibility),
 		Member: func(name string) leaving.Verdict { return r.roster.Brake.Verdict(r.ref, name) },
 	}, r.now)
-	if r.undecided = undecided; next > 0 {
+	if r.undecided = undecided; undecided {
+		r.again(routine, next) // behind the parents that the brake is waiting for
+	} else if next > 0 {
 		r.again(urgent, next)
 	}
 	for i := range rows {
@@ -123,8 +125,9 @@ func (r *round) decide(current map[string]standing) {
 			if d.MemberIsInvalid() && r.invalid == "" {
 				r.invalid = d.Member.Name + ": " + d.Reason()
 			}
+			// An earlier process may have written to a member that it had no time to give a row.
 			switch _, holds := current[d.Member.Name]; {
-			case holds || d.Answer == placement.Yes && (!r.deleting() || r.behind):
+			case holds || d.Answer == placement.Yes && (!r.deleting() || len(r.links) == 0):
 				decisions[d.Member.Name] = d
 			case d.Answer == placement.Unknown && (r.open == nil || d.Provisional && !r.open.Decision.Provisional):
 				r.open = &leaving.Row{Member: d.Member.Name, Decision: d}
