@@ -12,6 +12,11 @@ import (
 	"weak"
 
 	"github.com/google/cel-go/cel"
+	celast "github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/ext"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -72,7 +77,34 @@ func program(expression string) (cel.Program, error) {
 	if t := ast.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the expression gives a %s; it must give true or false", t)
 	}
-	return env.Program(ast, cel.CostLimit(costLimit))
+	// A call is charged after it has run, and one call of these can ask for more memory than there is.
+	for _, name := range []string{"format", "join", "replace"} {
+		if len(celast.MatchDescendants(celast.NavigateAST(ast.NativeRep()), celast.FunctionMatcher(name))) > 0 {
+			return nil, fmt.Errorf("a health check cannot call %s; compare the parts, or use matches", name)
+		}
+	}
+	return env.Program(ast, cel.CostLimit(costLimit), cel.CostTracking(sumCost{}))
+}
+
+// sumCost charges + by size. CEL charges one unit for lists, and for any operands whose type it does not know beforehand, as with
+// every field of self. A value could then double at each step.
+type sumCost struct{}
+
+func (sumCost) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
+	if function != operators.Add {
+		return nil
+	}
+	size := func(value ref.Val) (n types.Int) {
+		if sizer, ok := value.(traits.Sizer); ok {
+			n, _ = sizer.Size().(types.Int)
+		}
+		return n
+	}
+	if _, isList := result.(traits.Lister); isList {
+		// Only the shorter counts, because map and filter append to their result.
+		return new(uint64(max(1, min(size(args[0]), size(args[1])))))
+	}
+	return new(uint64(1 + size(result)/10))
 }
 
 // Check implements propagate.HealthCheck.
