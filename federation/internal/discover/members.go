@@ -21,7 +21,7 @@ import (
 // trouble is why a Secret does not get its member.
 type trouble struct {
 	reason, message string
-	member          string // the name that is taken, if that is why
+	member          string // the name that it asks for, if that is taken or refused
 }
 
 // report says, once, what is wrong with a Secret. The zero trouble says that nothing is.
@@ -102,7 +102,7 @@ func (d *discoverer) create(ctx context.Context, w wish) error {
 	case apierrors.IsAlreadyExists(err):
 		return nil // the informer is about to say whose it is
 	case apierrors.IsInvalid(err):
-		d.report(ctx, secret, w.secret, trouble{reason: "NotRegistered", message: err.Error()})
+		d.report(ctx, secret, w.secret, trouble{reason: "NotRegistered", message: err.Error(), member: w.member})
 		return nil
 	default:
 		return err
