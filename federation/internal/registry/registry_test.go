@@ -104,11 +104,23 @@ func TestNewRowsNeverCrowdOutStoredOnes(t *testing.T) {
 	}
 	last := v1alpha1.CacheStatus{APIVersion: "v1", Kind: fmt.Sprint("K", maxRows+9), State: v1alpha1.CacheNotServed}
 	rows := nextRows([]v1alpha1.CacheStatus{last}, seen)
-	if len(rows) != maxRows || !slices.Contains(rows, last) {
+	if len(rows) != maxRows/2 || !slices.Contains(rows, last) {
 		t.Errorf("%d rows, ending in %v", len(rows), rows[len(rows)-1])
 	}
-	if message := cachesSynced(rows, true).Message; !strings.HasSuffix(message, "K9.v1, and 1990 more") {
+	if message := cachesSynced(rows, true).Message; !strings.HasSuffix(message, "K9.v1, and 990 more") {
 		t.Errorf("the message is %q", message)
+	}
+
+	secrets := v1alpha1.CacheStatus{APIVersion: "v1", Kind: "Secret", State: v1alpha1.CacheSynced}
+	seen.Caches = append(seen.Caches, membercache.CacheStatus{Kind: kindOf(secrets), State: membercache.Synced})
+	if rows = nextRows(rows, seen); len(rows) != maxRows/2+1 || !slices.Contains(rows, secrets) {
+		t.Errorf("made-up kinds keep a real one out: %d rows, ending in %v", len(rows), rows[len(rows)-1])
+	}
+	for i := range seen.Caches {
+		seen.Caches[i].State = membercache.Synced
+	}
+	if rows = nextRows(rows, seen); len(rows) != maxRows || !slices.Contains(rows, secrets) {
+		t.Errorf("%d rows, ending in %v", len(rows), rows[len(rows)-1])
 	}
 }
 

@@ -94,6 +94,9 @@ func nextRows(stored []v1alpha1.CacheStatus, seen membercache.Status) []v1alpha1
 		switch {
 		case !known && (room <= 0 || len(row.Kind) > maxKind || len(row.APIVersion) > maxAPIVersion):
 			continue
+		case !known && cache.State != membercache.Synced && room <= maxRows/2:
+			// The other half is kept for kinds that exist. No child is written before its cache is Synced.
+			continue
 		case !known:
 			room--
 		case trying && cache.State == membercache.Syncing && (before != v1alpha1.CacheSynced || cache.Message == ""):

@@ -13,6 +13,8 @@ const (
 	maxManifests = 10_000
 	maxChildren  = 50_000
 	maxDepth     = 200
+	// maxKinds bounds the caches, and the rows of status.caches, that one parent can take in a member.
+	maxKinds = 200
 	// maxChildBytes is the largest request that an API server takes.
 	maxChildBytes  = 3 << 20
 	maxMemberBytes = 64 << 20

@@ -35,6 +35,8 @@ func TestLimits(t *testing.T) {
 	pod := func(name, spec string) string {
 		return strings.NewReplacer("example.com/", "", "Widget", "Pod").Replace(object(name, spec))
 	}
+	eachNode := object("$(hanse.node)", "1")
+	kinds, versions := strings.Replace(eachNode, "Widget", "Widget$(hanse.node)", 1), strings.Replace(eachNode, "/v1", "/v1$(hanse.node)", 1)
 	const long = "$(hanse.cluster.annotation.long)"
 	m := &placement.Member{Name: "m", Annotations: map[string]string{"long": strings.Repeat("x", 256<<10)}}
 	for _, c := range []struct {
@@ -50,6 +52,9 @@ func TestLimits(t *testing.T) {
 		{name: "nesting by a path", manifest: object("w", "1"), want: "nested 300 levels",
 			overrides: "{patch: [{op: add, value: 1, path: " + strings.Repeat("/a", 300) + "}]}"},
 		{name: "children", manifest: object("$(hanse.node)", "1"), nodes: 50_001, want: "50001 children; the limit is 50000"},
+		{name: "kinds at the limit", manifest: kinds, nodes: 200},
+		{name: "kinds", manifest: kinds, nodes: 201, want: "at least 201 kinds; the limit is 200"},
+		{name: "versions of a kind", manifest: versions, nodes: 201, want: "at least 201 kinds; the limit is 200"},
 		{name: "a child at the limit", manifest: object("w", text(long, 11))},
 		{name: "a child", manifest: object("w", text(long, 12)), want: "the child takes 31458"},
 		{name: "variables", manifest: object("w", text(long, 30_000)), want: "variables make the child at least 3407872 bytes; the limit is 3145728"},

@@ -42,6 +42,7 @@ type rendering struct {
 type sharedChild struct {
 	key         digest
 	child       *propagate.Child
+	apiVersion  string
 	work        comparisons
 	size, users int
 }
@@ -105,15 +106,14 @@ func (t *Template) render(m *placement.Member, nodes []placement.Match) *renderi
 	}
 	r := &rendering{key: key, children: make([]*propagate.Child, len(recipes)), parts: make([]*sharedChild, len(recipes))}
 	seen, size, work := make(map[propagate.Ref]*manifest, len(recipes)), 0, comparisons(0)
+	// Kinds are counted after rendering, because overrides and variables can change them.
+	kinds := map[[2]string]bool{}
 	for i, recipe := range recipes {
 		from, part := &t.manifests[recipe.manifest], t.memo.children[recipe.key]
 		if part == nil {
-			part = &sharedChild{key: recipe.key}
-			total := work
-			if part.child, part.size, err = t.child(m, recipe, &total); err != nil {
+			if part, err = t.child(m, recipe, work); err != nil {
 				return &rendering{err: fmt.Errorf("%s: %w", from, err)}
 			}
-			part.work = total - work
 		}
 		ref := part.child.Ref()
 		if first := seen[ref]; first != nil {
@@ -121,7 +121,12 @@ func (t *Template) render(m *placement.Member, nodes []placement.Match) *renderi
 		}
 		// Children from the memo count too, so that the answer does not depend on what was rendered before.
 		seen[ref], size, work = from, size+part.size, work+part.work
-		if err := cmp.Or(work.check(), within("the member's children would take at least %d bytes", size, maxMemberBytes)); err != nil {
+		kinds[[2]string{part.apiVersion, ref.Kind}] = true
+		if err := cmp.Or(
+			work.check(),
+			within("the member's children would take at least %d bytes", size, maxMemberBytes),
+			within("the member's children would be of at least %d kinds", len(kinds), maxKinds),
+		); err != nil {
 			return &rendering{err: err}
 		}
 		r.children[i], r.parts[i] = part.child, part

@@ -124,16 +124,16 @@ func (k *keyer) values(s scope, variables []variable) {
 	}
 }
 
-// child follows one recipe, and adds to work. It also returns about the child's size as JSON.
-func (t *Template) child(member *placement.Member, r recipe, work *comparisons) (*propagate.Child, int, error) {
-	m := &t.manifests[r.manifest]
+// child follows one recipe. before is what the member's other children have cost.
+func (t *Template) child(member *placement.Member, r recipe, before comparisons) (*sharedChild, error) {
+	m, work := &t.manifests[r.manifest], before
 	object, err := decode(m.raw)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	for _, o := range r.overrides {
-		if object, err = t.override(o, object, work); err != nil {
-			return nil, 0, err
+		if object, err = t.override(o, object, &work); err != nil {
+			return nil, err
 		}
 	}
 	if !m.isSource() {
@@ -142,19 +142,21 @@ func (t *Template) child(member *placement.Member, r recipe, work *comparisons) 
 			e.quotable = m.variables
 		}
 		if err := e.object(object); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 	}
 	size, err := t.check(object)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	options := propagate.ChildOptions{IfExists: r.node.StayOnly, FromHost: m.isSource(), Ignore: slices.Concat(m.ignore...), Check: m.check}
 	if r.node.Node != nil {
 		options.Node = r.node.Node.Name
 	}
-	child, err := propagate.NewChild(&unstructured.Unstructured{Object: object}, options)
-	return child, size, err
+	rendered := &unstructured.Unstructured{Object: object}
+	part := &sharedChild{key: r.key, apiVersion: rendered.GetAPIVersion(), work: work - before, size: size}
+	part.child, err = propagate.NewChild(rendered, options)
+	return part, err
 }
 
 // check applies the limits of one child, and confines it to a namespaced parent's namespace.
