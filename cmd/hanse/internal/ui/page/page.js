@@ -114,7 +114,7 @@ function describe({ why, status }) {
     return [
       answer.member, answer.state ? state(answer.state) : answer.placed ? "placed" : "not placed",
       ...(rollout ? [revision] : []), ...(replicas ? [share && `${share.ready} of ${share.desired}`] : []),
-      [el("code", {}, answer.field), `: ${answer.because}`], answer.waitsFor,
+      [el("code", {}, answer.field), `: ${answer.because.replace(`${answer.field} `, "")}`], answer.waitsFor,
     ];
   }))));
   return parts;
