@@ -71,7 +71,8 @@ The exit status is 0 for no difference, 1 for a difference, and 2 for an error o
 				failures = append(failures, format.Print(cmd.OutOrStdout(), found))
 			} else {
 				for _, d := range found {
-					fmt.Fprintln(cmd.OutOrStdout(), output.Paint(cmd.OutOrStdout(), output.Strong, output.Plain(fmt.Sprintf("%s: %s %s", d.Member, d.Action, d.Child))))
+					title := output.Plain(fmt.Sprintf("%s: %s %s", d.Member, d.Action, d.Child))
+					fmt.Fprintln(cmd.OutOrStdout(), output.Paint(cmd.OutOrStdout(), output.Strong, title))
 					output.PrintDiff(cmd.OutOrStdout(), d.Diff)
 				}
 			}
@@ -190,7 +191,9 @@ func differences(diffs []inspect.MemberDiff) (found []difference, failures []err
 	found = []difference{}
 	for _, d := range diffs {
 		for _, c := range d.Changes {
-			found = append(found, difference{Member: d.Member, Parent: c.Parent.String(), Child: c.Child.String(), Action: c.Action, Diff: unified(d.Member, c)})
+			found = append(found, difference{
+				Member: d.Member, Parent: c.Parent.String(), Child: c.Child.String(), Action: c.Action, Diff: unified(d.Member, c),
+			})
 		}
 		for _, err := range leaves(d.Err) {
 			failures = append(failures, cluster.Explain(fmt.Errorf("%s: %w", d.Member, err)))
