@@ -28,6 +28,8 @@ const (
 type HookState struct {
 	// Placement identifies the placement from which the rows come.
 	Placement string `json:"placement"`
+	// Selector identifies the controller's labelSelector that the parent last matched.
+	Selector string `json:"selector,omitempty"`
 	// Reason and Message say what keeps the parent from every member.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`

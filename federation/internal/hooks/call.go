@@ -141,7 +141,8 @@ func (c *call) discoveryTrouble(err error, resource schema.GroupVersionResource)
 		return failure(v1alpha1.ReasonNotServed, "the member does not serve %s in %s; install its CRD, or correct childResources",
 			resource.Resource, resource.GroupVersion())
 	}
-	return &trouble{state: v1alpha1.StatePending, reason: v1alpha1.ReasonCacheFailed, message: "the member's discovery of " + resource.GroupVersion().String() + " fails"}
+	message := "the member's discovery of " + resource.GroupVersion().String() + " fails"
+	return &trouble{state: v1alpha1.StatePending, reason: v1alpha1.ReasonCacheFailed, message: message}
 }
 
 // undiscovered waits for the connection, of which a target brings word, or else tries again in a while.
@@ -151,7 +152,7 @@ func (c *call) undiscovered(t *trouble) {
 		c.aim(c.blank(propagate.Hold), false)
 	}
 	if t.state != v1alpha1.StateUnreachable {
-		c.wakeAt(time.Now().Add(min(firstRetry<<min(c.misses, 10), 5*recheck)), c.parent.runner.calls, &c.task)
+		c.wakeAt(time.Now().Add(min(backOff(c.misses), 5*recheck)), c.parent.runner.calls, &c.task)
 		c.misses++
 	}
 }
@@ -255,9 +256,20 @@ func (c *call) consult(ctx context.Context, cause string) bool {
 		c.wake()
 		return true
 	}
+	if cause == "child" && rewrites(c.target, target) {
+		c.rewrites++
+	} else if cause != "resync" {
+		c.rewrites = 0
+	}
 	c.aim(target, cause != "start" && cause != "resync")
 	c.urgent.Store(true)
 	return true
+}
+
+// rewrites reports whether a target has the same children as the one before, and other content.
+func rewrites(old, cur *propagate.Target) bool {
+	return slices.EqualFunc(old.Children, cur.Children, func(a, b *propagate.Child) bool { return a.Ref() == b.Ref() }) &&
+		!slices.EqualFunc(old.Children, cur.Children, func(a, b *propagate.Child) bool { return a.Hash() == b.Hash() })
 }
 
 func (c *call) request(version v1alpha1.HookVersion, status []byte) []byte {

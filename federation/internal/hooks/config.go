@@ -26,7 +26,9 @@ type config struct {
 	json   []byte
 	digest uint64
 
-	parents                   placement.Selector
+	parents placement.Selector
+	// selector is a name for parents that lasts across restarts.
+	selector                  string
 	placed                    placed
 	sync, finalize, customize *webhook.Client
 	// invalid is why no parent can be worked on.
@@ -66,6 +68,9 @@ func newConfig(controller *v1alpha1.FederatedController, host client.Reader) *co
 	}
 	if c.parents, c.invalid = placement.CompileSelector("parentResource.labelSelector", c.spec.ParentResource.LabelSelector); c.invalid == nil {
 		c.placed, c.invalid = compilePlacement(c.spec.Placement, "")
+	}
+	if len(c.parents) > 0 {
+		c.selector = lasting(c.parents.String())
 	}
 	return c
 }
@@ -123,8 +128,13 @@ func compilePlacement(e v1alpha1.Eligibility, selector string) (placed, error) {
 	}
 	rule, err := placement.Compile(p)
 	p.RemovalDelay = nil
-	sum := sha256.Sum256(encode(p))
-	return placed{rule, fmt.Sprintf("%x", sum[:6])}, err
+	return placed{rule, lasting(p)}, err
+}
+
+// lasting returns a digest that may be stored.
+func lasting[T any](value T) string {
+	sum := sha256.Sum256(encode(value))
+	return fmt.Sprintf("%x", sum[:6])
 }
 
 func resourceOf(r v1alpha1.ResourceRule) schema.GroupVersionResource {

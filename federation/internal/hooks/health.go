@@ -88,6 +88,16 @@ func (r *runner) health() (h health) {
 	return h
 }
 
+// mayBearOut reports whether what is still awaited may yet give the stored conditions.
+func (h health) mayBearOut(stored []metav1.Condition) bool {
+	if h.trouble != nil {
+		return h.trouble.provisional
+	}
+	return h.unsure && h.degraded == nil && slices.ContainsFunc(stored, func(c metav1.Condition) bool {
+		return c.Type == v1alpha1.ConditionDegraded || c.Reason == v1alpha1.ReasonForbidden
+	})
+}
+
 // note files a parent's trouble with the hooks or the host. Tried says that no call of the parent is pending.
 func (r *runner) note(ref propagate.Ref, t *trouble, tried bool) {
 	r.mu.Lock()
@@ -110,7 +120,7 @@ func (r *runner) healthChanged() { r.supervisor.queue.AddAfter(r.name, pacing.Sp
 // report writes a controller's status if it has changed. A stored one stands until there is a verdict.
 func (s *supervisor) report(ctx context.Context, c *v1alpha1.FederatedController, h health) error {
 	status := v1alpha1.FederatedControllerStatus{ObservedGeneration: c.Generation, Conditions: slices.Clone(c.Status.Conditions)}
-	if c.Status.ObservedGeneration == c.Generation && (h.trouble != nil && h.trouble.provisional || h.trouble == nil && h.degraded == nil && h.unsure) {
+	if c.Status.ObservedGeneration == c.Generation && h.mayBearOut(c.Status.Conditions) {
 		return nil
 	}
 	set := func(name string, holds bool, t *trouble) {

@@ -130,6 +130,8 @@ type schedule struct {
 	timer *time.Timer
 	// called is when the last good reply came, and asked when the hook wants to be called again.
 	called, asked time.Time
+	// rewrites counts the replies in a row that have changed the children whose change was their cause.
+	rewrites int
 	// After a failure, no call comes before retry. An edit ends that wait, unless the hook itself has set it.
 	failures  int
 	failed    digest

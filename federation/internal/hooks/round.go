@@ -34,6 +34,8 @@ type round struct {
 	now       time.Time
 	// ending is set if the parent is leaving every member, and paused if it only is not selected.
 	ending, paused bool
+	// braked is set if it is paused until somebody approves its end.
+	braked bool
 
 	// What the round has found.
 	placement string
@@ -142,7 +144,10 @@ func (p *parent) refresh(cached *object, epoch uint64, config *config) {
 
 func (r *round) run(ctx context.Context) error {
 	selected := r.config.invalid != nil || r.config.parents.Matches(r.object.labels)
-	r.ending = r.object.deleting || !selected && r.config.finalize != nil
+	finalized := !selected && r.config.finalize != nil
+	// A parent's own label is explicit. An edit of the controller's selector, which may be a slip that hits them all, is not.
+	r.braked = finalized && !r.object.deleting && r.stored.Selector != r.config.selector && !token.Approved(r.annotations(), r.deselectToken())
+	r.ending = r.object.deleting || finalized && !r.braked
 	r.paused = !selected && !r.ending
 	if !r.object.held() && (r.ending || r.paused) {
 		return nil
@@ -186,6 +191,10 @@ func (r *round) again(p priority, after time.Duration) {
 
 func (r *round) annotations() map[string]string {
 	return map[string]string{v1alpha1.AnnotationApprove: r.object.approve}
+}
+
+func (r *round) deselectToken() string {
+	return token.New("deselect", string(r.uid), r.config.selector)
 }
 
 func (r *round) abandonToken() string { return token.New("abandon", string(r.uid)) }

@@ -17,6 +17,12 @@ import (
 // The back-off after a failed call.
 const firstRetry, lastRetry = 500 * time.Millisecond, 30 * time.Second
 
+// freeRewrites is how often in a row a hook may answer a change of its children by changing them again, with no pause.
+// One that goes on, as one does that puts the time into a child, gets the same back-off.
+const freeRewrites = 10
+
+func backOff(times int) time.Duration { return min(firstRetry<<min(times, 10), lastRetry) }
+
 var requests = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 	Name: "hanse_hook_requests_total",
 	Help: "Calls of hooks, by cause (start, controller, parent, member, node, related, child, resync or retry) and result (success, error or invalid).",
@@ -37,6 +43,10 @@ func (s *schedule) cause(answered, input digest, period time.Duration, now time.
 	if period > 0 && (next.IsZero() || s.called.Add(period).Before(next)) {
 		next = s.called.Add(period)
 	}
+	var calm time.Time
+	if s.rewrites >= freeRewrites {
+		calm = s.called.Add(backOff(s.rewrites - freeRewrites))
+	}
 	switch {
 	case answered == digest{}:
 		cause = "start"
@@ -50,10 +60,12 @@ func (s *schedule) cause(answered, input digest, period time.Duration, now time.
 		cause = "node"
 	case answered.related != input.related:
 		cause = "related"
-	case answered.children != input.children:
+	case answered.children != input.children && !now.Before(calm):
 		cause = "child"
 	case !next.IsZero() && !now.Before(next):
 		cause = "resync"
+	case answered.children != input.children && (next.IsZero() || calm.Before(next)):
+		next = calm
 	}
 	return cause, next
 }
@@ -69,7 +81,7 @@ func (s *schedule) succeed(start, now time.Time, resyncAfter time.Duration) {
 }
 
 func (s *schedule) fail(input digest, err error, now time.Time) {
-	pause := wait.Jitter(min(firstRetry<<min(s.failures, 10), lastRetry), 0.1)
+	pause := wait.Jitter(backOff(s.failures), 0.1)
 	s.failures, s.failed, s.throttled = s.failures+1, input, false
 	if refusal, ok := errors.AsType[*webhook.StatusError](err); ok && refusal.RetryAfter > 0 {
 		pause, s.throttled = max(pause, refusal.RetryAfter), true

@@ -20,8 +20,15 @@ import (
 
 // state words the rows. A member that has confirmed that the children are gone has none.
 func (r *round) state() v1alpha1.HookState {
-	state := v1alpha1.HookState{Placement: r.placement}
+	state := v1alpha1.HookState{Placement: r.placement, Selector: r.config.selector}
+	if r.paused || r.config.invalid != nil {
+		state.Selector = r.stored.Selector
+	}
 	switch t := cmp.Or(r.trouble, r.refusal); {
+	case r.braked:
+		state.Reason = v1alpha1.ReasonRemovalHeld
+		state.Message = "the controller's labelSelector has changed and no longer matches; undo that, or run hanse approve on the parent"
+		state.Approvals = []v1alpha1.Approval{{Token: r.deselectToken(), Message: "finalize the parent, and remove its children"}}
 	case t != nil && !t.provisional:
 		state.Reason, state.Message = t.reason, t.message
 	case t != nil || r.inherited && r.awaited().any:

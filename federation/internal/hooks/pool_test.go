@@ -1,0 +1,68 @@
+package hooks
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestPoolBoundsCallsAndKeepsLanesApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		p := newPool(ctx)
+		var hung, answered atomic.Int32
+		ask := func(lane string, hook func(context.Context)) {
+			p.add(&task{lane: lane, idle: func() {}, run: func(ctx context.Context) {
+				if done, err := p.admit(ctx); err == nil {
+					hook(ctx)
+					done()
+				}
+			}}, true)
+		}
+		for range 100 {
+			ask("sick", func(ctx context.Context) { hung.Add(1); <-ctx.Done() })
+		}
+		synctest.Wait()
+		for range 100 {
+			ask("well", func(context.Context) { answered.Add(1) })
+		}
+		if synctest.Wait(); answered.Load() != 0 {
+			t.Errorf("%d calls went beyond the limit", answered.Load())
+		}
+		time.Sleep(patience)
+		if synctest.Wait(); hung.Load() != laneWidth || answered.Load() != 100 {
+			t.Errorf("%d calls hang and %d were answered", hung.Load(), answered.Load())
+		}
+		cancel()
+		p.wait()
+	})
+}
+
+func TestPoolRunsUrgentTasksFirstAndEachOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		p, gate := newPool(ctx), make(chan struct{})
+		for range laneWidth {
+			p.add(&task{idle: func() {}, run: func(context.Context) { <-gate }}, true)
+		}
+		synctest.Wait()
+		var ran []int
+		tasks := make([]task, 3)
+		for i := range tasks {
+			tasks[i] = task{idle: func() {}, run: func(context.Context) { ran = append(ran, i) }}
+			p.add(&tasks[i], false)
+		}
+		p.add(&tasks[2], true)
+		p.add(&tasks[1], false)
+		gate <- struct{}{}
+		if synctest.Wait(); !slices.Equal(ran, []int{2, 0, 1}) {
+			t.Errorf("the order was %v", ran)
+		}
+		close(gate)
+		cancel()
+		p.wait()
+	})
+}
