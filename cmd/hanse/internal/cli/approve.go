@@ -99,7 +99,7 @@ func parentOrMember(member *string) cobra.PositionalArgs {
 // observedParent returns a parent whose status is that of its spec. The tokens of an older status would end no wait.
 func (h *host) observedParent(ctx context.Context, ref string, progress *output.Progress) (p v1alpha1.Parent, err error) {
 	err = poll(ctx, statusPatience, func() (bool, error) {
-		if p, err = h.parent(ctx, ref); err != nil || observed(p) {
+		if p, err = h.anyParent(ctx, ref); err != nil || observed(p) {
 			return true, err
 		}
 		progress.Sayf("Waiting for the controller to see the last change of %s", refOf(p))
@@ -119,7 +119,7 @@ func (h *host) memberWaits(ctx context.Context, ref string) ([]v1alpha1.Approval
 	if err != nil {
 		return nil, err
 	}
-	parents, err := h.parents(ctx, "")
+	parents, err := h.everyParent(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/cmd/hanse/internal/output"
+	"hanse.dev/hanse/federation/inspect"
 )
 
 // parent finds the parent that a user means by "shop", "fr/shop" or "cfr/shop".
@@ -48,6 +49,29 @@ func (h *host) parent(ctx context.Context, ref string) (v1alpha1.Parent, error) 
 		return nil, forbidden
 	}
 	return nil, h.noParent(ctx, ref, name)
+}
+
+// anyParent is parent, and also finds a FederatedController's parent by "sites/shop".
+func (h *host) anyParent(ctx context.Context, ref string) (v1alpha1.Parent, error) {
+	resource, name, _ := strings.Cut(ref, "/")
+	if _, _, err := parseParent(ref); err != nil && name != "" && !strings.Contains(name, "/") {
+		if p, err := inspect.HookParentOf(ctx, h, resource, client.ObjectKey{Namespace: h.namespace, Name: name}); err != nil {
+			return nil, err
+		} else if p != nil {
+			return p, nil
+		}
+	}
+	return h.parent(ctx, ref)
+}
+
+// everyParent lists the parents of all namespaces, those of FederatedControllers included.
+func (h *host) everyParent(ctx context.Context) ([]v1alpha1.Parent, error) {
+	parents, err := h.parents(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	hooked, err := inspect.HookParents(ctx, h)
+	return append(parents, hooked...), err
 }
 
 // parseParent returns an empty parent of each kind that the reference can mean.
@@ -125,7 +149,9 @@ func (h *host) member(ctx context.Context, ref string) (*v1alpha1.MemberCluster,
 
 // refOf returns "fr/shop", "cfr/shop" or "member/eu-1".
 func refOf(o client.Object) string {
-	switch o.(type) {
+	switch o := o.(type) {
+	case *inspect.HookParent:
+		return o.Resource.String() + "/" + o.GetName()
 	case *v1alpha1.FederatedResource:
 		return "fr/" + o.GetName()
 	case *v1alpha1.MemberCluster:

@@ -91,7 +91,7 @@ func (h *host) drain(ctx context.Context, m *v1alpha1.MemberCluster, timeout tim
 			return false, err
 		}
 		if waiting = "the controller to see the taint"; current.Status.ObservedGeneration >= m.Generation {
-			parents, err := h.parents(ctx, "")
+			parents, err := h.everyParent(ctx)
 			if err != nil {
 				return false, err
 			}

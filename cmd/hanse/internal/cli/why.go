@@ -28,7 +28,7 @@ It runs the controller's own placement on what the host knows, and asks no membe
 			if err != nil {
 				return err
 			}
-			parent, err := h.parent(ctx, args[0])
+			parent, err := h.anyParent(ctx, args[0])
 			if err != nil {
 				return err
 			}
