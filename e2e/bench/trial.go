@@ -30,6 +30,7 @@ var growth = []scenario{
 	{"many-parents", (*trial).manyParents},
 	{"many-children", (*trial).manyChildren},
 	{"many-members", (*trial).manyMembers},
+	{"hook", (*trial).hook},
 	{"simulated", (*trial).simulated},
 }
 
@@ -63,7 +64,7 @@ func (t *trial) run(ctx context.Context) error {
 			return fmt.Errorf("the direct client: %w", err)
 		}
 	}
-	if t.wants(append(names(core), "many-parents")...) {
+	if t.wants(append(names(core), "many-parents", "hook")...) {
 		if err := t.withRig(ctx, standardMembers, t.runCore); err != nil {
 			return err
 		}
