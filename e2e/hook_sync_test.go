@@ -162,6 +162,17 @@ func TestHookResyncsAsAsked(t *testing.T) {
 	e.Patch("fc/sites", "spec: {resyncPeriodSeconds: null}")
 	e.WaitReady("fc/sites")
 	h.quiet()
+
+	// A hook that keeps changing its own input is slowed down.
+	h.set(func(hookCall) any {
+		return hookJSON{"children": []any{hookConfigMap("one", hookJSON{"at": time.Now().String()})}}
+	})
+	start = time.Now()
+	e.Patch(one, "metadata: {labels: {poke: twice}}")
+	h.await(14)
+	if pauses := 3500 * time.Millisecond; time.Since(start) < pauses {
+		t.Errorf("14 calls came without pauses of %s in all", pauses)
+	}
 }
 
 // restingHookParents shows that settled parents make no call, and that a restart makes one for each parent and member.
