@@ -153,7 +153,7 @@ func (r *round) draft(state v1alpha1.HookState) *draft {
 			a.Status, listed = decode(status), append(listed, answer{row.Name, status})
 		}
 		if row.Leaving == nil {
-			a.Doubtful = !counts || slices.Contains([]v1alpha1.MemberState{v1alpha1.StateUnreachable, v1alpha1.StateFailed}, row.State)
+			a.Doubtful = !counts || row.State == v1alpha1.StateUnreachable || row.State == v1alpha1.StateFailed || row.State == v1alpha1.StatePending
 			d.current = d.current && l != nil && l.order != nil && l.answered.parent == r.inputDigest(l.order.mode)
 		}
 		answers = append(answers, a)
