@@ -80,12 +80,25 @@ func TestHookControllerComesAndGoes(t *testing.T) {
 func TestHookChildrenOutliveHansesCRDs(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1, PrivateHost: true})
 	hookCRD{}.install(e.Host)
-	startHook(t, e, siteHook).control("sites", "")
+	h := startHook(t, e, siteHook)
+	h.control("sites", "")
 	one := applySite(e, "one", "{color: red}")
 	e.WaitField(one, ".status.pages", "1")
 	e.Kubectl("delete", "-f", "../config/crd")
 	e.Expect(one, ".metadata.finalizers", "")
 	e.A.Expect("cm/one", ".data.color", "red")
+
+	e.Controller.Stop()
+	e.Hanse("install", "--crds-only")
+	e.Register(e.A)
+	e.StartController()
+	h.control("sites", "")
+	e.Patch(one, "spec: {color: blue}")
+	e.A.WaitField("cm/one", ".data.color", "blue")
+	e.Controller.Stop()
+	e.Hanse("uninstall")
+	e.Expect(one, ".metadata.finalizers", "")
+	e.A.Expect("cm/one", ".data.color", "blue")
 }
 
 func TestHookFinalizes(t *testing.T) {
