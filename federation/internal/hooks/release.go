@@ -59,8 +59,8 @@ func send[T any](ctx context.Context, req *rest.Request) (answer T, err error) {
 	return answer, json.Unmarshal(body, &answer)
 }
 
-// Release takes Hanse's finalizer and state off every parent of a controller. Host is a JSON client with no base path.
-func Release(ctx context.Context, host rest.Interface, c *v1alpha1.FederatedController) error {
+// releaseAll takes Hanse's finalizer and state off every parent of a controller. Host is a JSON client with no base path.
+func releaseAll(ctx context.Context, host rest.Interface, c *v1alpha1.FederatedController) error {
 	parents := parentsOn{host, resourceOf(c.Spec.ParentResource.ResourceRule)}
 	err := parents.release(ctx)
 	if !apierrors.IsNotFound(err) || parents.resource.Group == "" {

@@ -271,7 +271,7 @@ func (s *supervisor) finalize(ctx context.Context, c *v1alpha1.FederatedControll
 		return err
 	}
 	resource := resourceOf(c.Spec.ParentResource.ResourceRule)
-	if err = Release(ctx, conn.REST(), c); apierrors.IsForbidden(err) {
+	if err = releaseAll(ctx, conn.REST(), c); apierrors.IsForbidden(err) {
 		s.queue.AddAfter(c.Name, recheck)
 		return s.report(ctx, c, health{trouble: missingRight("list and patch", resource.GroupResource().String())})
 	} else if err != nil {
