@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -334,6 +335,24 @@ func TestRolloutAndReplicasSamples(t *testing.T) {
 	e.WaitCondition("fr/checkout", "Ready", "False", v1alpha1.ReasonRollingOut, "the stage canary soaks until")
 	waitInMembers(e, "deploy/checkout", ".spec.replicas", "2 -")
 	waitInMembers(e, "deploy/search", ".spec.replicas", "8 4")
+
+	// The commands tell of stages and shares.
+	e.WaitField("fr/search", ".status.replicas.ready", "12")
+	cli(t, e, 0, "status checkout").prints("canary: Soaking; rest: at revision none", "REVISION")
+	cli(t, e, 0, "why checkout b").prints("rest, with revision none")
+	cli(t, e, 0, "status search").prints("Replicas: 12/12 ready", "8/8 ready")
+	cli(t, e, 0, "why search a").prints("8/8 ready (weight 2, max 10)")
+	sample, err := os.ReadFile("../config/samples/replicas.yaml")
+	e.Must(err)
+	cli(t, e, 0, "diff -f -", string(sample))
+	cli(t, e, 1, "diff -f -", strings.Replace(string(sample), "total: 12", "total: 18", 1)).prints("+ replicas: 10", "+ replicas: 8")
+	if got := e.TryHanse("", "diff", "-n", e.NS, "-f", "../config/samples/rollout.yaml"); !strings.Contains(got.Stderr, "stage 2, rest, changes b") {
+		t.Errorf("diff does not name the stages: %+v", got)
+	}
+	e.Patch("fr/checkout", "[{op: remove, path: /spec/rollout/stages/0/soak}]")
+	e.WaitCondition("fr/checkout", "Ready", "False", v1alpha1.ReasonAwaitingApproval)
+	cli(t, e, 0, "approve checkout").prints("start the stage rest of revision 1")
+	e.WaitReady("fr/checkout")
 
 	for _, bad := range []string{"0", "4294967297", `"0%"`, `"3"`} {
 		if e.TryKubectl("", "patch", "-n", "$NS", "fr/checkout", "--type=json",

@@ -23,7 +23,7 @@ import (
 	"hanse.dev/hanse/propagate"
 )
 
-// Diff finds what the members would get if some parents were applied, once no delay, brake or suspension holds it back.
+// Diff finds what the members would get if some parents were applied, once no delay, brake, stage or suspension holds it back.
 type Diff struct {
 	Host client.Client
 	// HostConfig has the Timeout of one request.
@@ -87,8 +87,11 @@ func (d *Diff) Run(ctx context.Context, edits []Edit, others []*unstructured.Uns
 		readNodes(ctx, sides, proposals)
 	}
 	for _, p := range proposals {
-		p.decide()
+		if err := p.decide(); err != nil {
+			return nil, fmt.Errorf("%s: %w", refOf(p.parent), err)
+		}
 		d.remark(p)
+		d.remarkTurns(p)
 	}
 	if d.Connect != nil {
 		each(sides, func(s *side) { s.Err = d.ask(ctx, s, proposals) })
@@ -221,10 +224,12 @@ func (d *Diff) compare(ctx context.Context, sides []*side, live v1alpha1.Parent,
 	var old *proposal
 	if live != nil {
 		var err error
-		if old, err = d.propose(ctx, live, nil); err != nil {
+		if old, err = d.propose(ctx, live, nil); err == nil {
+			err = old.decide()
+		}
+		if err != nil {
 			d.Note("%s cannot be rendered as the host has it, so every child counts as new: %v", refOf(live), err)
-		} else {
-			old.decide()
+			old = nil
 		}
 	}
 	moved := live == nil || !equality.Semantic.DeepEqual(live.GetSpec().Placement, p.parent.GetSpec().Placement)

@@ -19,6 +19,8 @@ import (
 	"hanse.dev/hanse/federation/internal/placement"
 	"hanse.dev/hanse/federation/internal/portable"
 	"hanse.dev/hanse/federation/internal/render"
+	"hanse.dev/hanse/federation/internal/replicas"
+	"hanse.dev/hanse/federation/internal/rollout"
 	"hanse.dev/hanse/federation/internal/sources"
 	"hanse.dev/hanse/membercache"
 	"hanse.dev/hanse/propagate"
@@ -51,6 +53,11 @@ type proposal struct {
 	policy     propagate.Policy
 	input      placement.Input
 	decisions  map[string]placement.Decision
+	// plan is nil without a rollout, and the rest without replicas.
+	plan    *rollout.Plan
+	weights *replicas.Rule
+	scaler  *render.Scaler
+	shares  map[string]int32
 	// nodes are those that match, in the members that have been asked.
 	nodes map[string][]placement.Match
 }
@@ -75,6 +82,14 @@ func (d *Diff) propose(ctx context.Context, parent v1alpha1.Parent, overlay []*u
 	}
 	if p.template, err = render.Compile(ref, spec, p.resolution.Objects); err != nil {
 		return nil, err
+	}
+	if p.plan, p.weights, err = compileTurns(spec); err != nil {
+		return nil, err
+	}
+	if p.weights != nil {
+		if p.scaler, err = p.template.Scaler(spec.Replicas.Target); err != nil {
+			return nil, err
+		}
 	}
 	p.input, err = placementInput(ctx, d.Host, parent, d.Members)
 	return p, err
@@ -130,7 +145,7 @@ func (p *proposal) asksNodes(m *placement.Member) bool {
 	return p.rule.AsksNodes(m, p.input.Namespace, p.input.Current(m.Name))
 }
 
-func (p *proposal) decide() {
+func (p *proposal) decide() error {
 	p.input.Nodes = func(member string) (count placement.NodeCount) {
 		matches, asked := p.nodes[member]
 		count.Known = asked
@@ -143,6 +158,7 @@ func (p *proposal) decide() {
 	for _, d := range p.rule.Decide(p.input) {
 		p.decisions[d.Member.Name] = d
 	}
+	return p.divide()
 }
 
 // children renders for a member. Where its nodes have not been read, a made-up one stands for all of them.
@@ -155,7 +171,11 @@ func (p *proposal) children(member string) ([]*propagate.Child, error) {
 		}
 		matches = []placement.Match{{Node: placement.NewNode("NODE", values, nil)}}
 	}
-	return p.template.Render(p.decisions[member].Member, matches)
+	children, err := p.template.Render(p.decisions[member].Member, matches)
+	if err != nil || p.scaler == nil {
+		return children, err
+	}
+	return p.scaler.Scale(member, children, p.countPath(member), p.shares[member])
 }
 
 // target returns what the member would be handed, or nil.

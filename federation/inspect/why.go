@@ -44,6 +44,12 @@ type Answer struct {
 	Reason string               `json:"reason,omitempty"`
 	// WaitsFor is what keeps the row from being Ready, or gone.
 	WaitsFor string `json:"waitsFor,omitempty"`
+	// Stage and Revision are set if the parent has a rollout.
+	Stage    string `json:"stage,omitempty"`
+	Revision int64  `json:"revision,omitempty"`
+	// Replicas is the member's share, and Weight says what it comes from.
+	Replicas *v1alpha1.Share `json:"replicas,omitempty"`
+	Weight   string          `json:"weight,omitempty"`
 }
 
 // Why explains a parent from what the host knows. It reads at most the parent's namespace. Where nodes decide, it goes by the status.
@@ -72,6 +78,7 @@ func Why(ctx context.Context, host client.Reader, parent v1alpha1.Parent, member
 		names = append(names, name)
 	}
 	slices.Sort(names)
+	plan, weights, _ := compileTurns(parent.GetSpec()) // the condition tells of a mistake in them
 	for _, name := range slices.Compact(names) {
 		row, m := rows[name], registered[name]
 		a := Answer{Member: name, State: row.State, Reason: row.Reason, WaitsFor: row.Message, Placed: in.Current(name) == placement.Placed}
@@ -91,6 +98,7 @@ func Why(ctx context.Context, host client.Reader, parent v1alpha1.Parent, member
 		if a.WaitsFor == "" && m != nil && a.State != v1alpha1.StateReady && (a.Placed || a.State != "") {
 			a.WaitsFor = cmp.Or(trouble(m), a.Reason, "the controller has not reported on this member yet")
 		}
+		a.explainTurn(row, decisions[name].Member, plan, weights)
 		e.Members = append(e.Members, a)
 	}
 	return e, nil
@@ -165,6 +173,7 @@ func placementInput(ctx context.Context, host client.Reader, parent v1alpha1.Par
 	for i := range members {
 		in.Members = append(in.Members, placement.MemberOf(&members[i]))
 	}
+	addHealth(&in, rows, members)
 	if ref.Namespace == "" || !slices.ContainsFunc(members, func(m v1alpha1.MemberCluster) bool { return m.Spec.NamespaceSelector != nil }) {
 		return in, nil
 	}

@@ -147,11 +147,14 @@ func printApprovals(w io.Writer, p v1alpha1.Parent) {
 
 func printParent(w io.Writer, p v1alpha1.Parent) error {
 	printHeadline(w, p)
+	printTurns(w, p.GetStatus())
 	if rows := p.GetStatus().Members; len(rows) > 0 {
-		table := output.NewTable("MEMBER", "STATE", "REASON", "MESSAGE")
+		header, _ := turnColumns(p.GetStatus(), v1alpha1.MemberStatus{})
+		table := output.NewTable(slices.Concat([]string{"MEMBER", "STATE"}, header, []string{"REASON", "MESSAGE"})...)
 		for _, row := range rows {
-			table.AddCells(output.Cell{Text: row.Name}, output.Cell{Text: string(row.State), Tone: toneOf(row.State)},
-				output.Cell{Text: row.Reason}, output.Cell{Text: row.Message})
+			_, cells := turnColumns(p.GetStatus(), row)
+			table.AddCells(slices.Concat([]output.Cell{{Text: row.Name}, {Text: string(row.State), Tone: toneOf(row.State)}},
+				cells, []output.Cell{{Text: row.Reason}, {Text: row.Message}})...)
 		}
 		fmt.Fprintln(w)
 		if err := table.Print(w); err != nil {
@@ -181,7 +184,11 @@ func (h *host) follow(ctx context.Context, p v1alpha1.Parent, timeout time.Durat
 			progress.Sayf("Waiting for %s: %s", ref, message)
 			return false, nil
 		}
-		progress.Sayf("Waiting for %s: ready in %d of %d members", ref, status.Summary.Ready, status.Summary.Members)
+		var stage string
+		if s := status.Rollout; s != nil && s.Phase != v1alpha1.RolloutComplete {
+			stage = "; " + s.Message
+		}
+		progress.Sayf("Waiting for %s: ready in %d of %d members%s", ref, status.Summary.Ready, status.Summary.Members, stage)
 		for _, row := range status.Members {
 			if line := strings.TrimSuffix(fmt.Sprintf("%s: %s", row.State, cmp.Or(row.Message, row.Reason)), ": "); said[row.Name] != line {
 				said[row.Name] = line

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -78,6 +79,12 @@ func printAnswers(w io.Writer, answers []inspect.Answer) {
 		fmt.Fprintf(w, "\n%s: %s\n", output.Paint(w, output.Strong, output.Plain(a.Member)), verdict)
 		output.Linef(w, "  Decided by:  %s", a.Field)
 		output.Linef(w, "  Because:     %s", a.Because)
+		if a.Stage != "" {
+			output.Linef(w, "  Stage:       %s, with revision %s", a.Stage, revisionText(a.Revision))
+		}
+		if a.Replicas != nil {
+			output.Linef(w, "  Replicas:    %s (%s)", shareText(a.Replicas), cmp.Or(a.Weight, "it is not placed"))
+		}
 		if a.WaitsFor != "" {
 			output.Linef(w, "  Held up by:  %s", a.WaitsFor)
 		}
