@@ -361,3 +361,14 @@ func TestRolloutAndReplicasSamples(t *testing.T) {
 		}
 	}
 }
+
+func TestRevisionsGoWithAnUninstall(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, PrivateHost: true})
+	applyShop(e, "shop", `{apiVersion: v1, kind: ConfigMap, metadata: {name: shop}}`, "placement: {clusters: [a]}\n  rollout: {}")
+	e.WaitReady("fr/shop")
+	waitRevisionSecrets(e, 1)
+	e.Controller.Stop()
+	e.Hanse("uninstall")
+	waitRevisionSecrets(e, 0)
+	e.In(v1alpha1.DefaultNamespace).Get("secret/a")
+}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -9,6 +10,9 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 )
+
+// The cases are the same in each run, unless -rapid.seed asks for others.
+var _ = flag.Set("rapid.seed", "1")
 
 func TestFailoverTurnsOnlyAfterAnUnbrokenTime(t *testing.T) {
 	const after = 5 * time.Second

@@ -1,6 +1,7 @@
 package replicas
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,9 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/placement"
 )
+
+// The cases are the same in each run, unless -rapid.seed asks for others.
+var _ = flag.Set("rapid.seed", "1")
 
 func weighted(weights ...int32) (claims []Claim) {
 	for i, w := range weights {

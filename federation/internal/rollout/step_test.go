@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,9 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 )
+
+// The cases are the same in each run, unless -rapid.seed asks for others.
+var _ = flag.Set("rapid.seed", "1")
 
 // world is a simulated parent. Its status goes through JSON after each step, as a real one does.
 type world struct {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,6 +39,7 @@ func uninstallCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			h.hanseNamespace = g.installedIn()
 			return h.uninstall(cmd, objects, timeout)
 		},
 	}
@@ -77,6 +79,10 @@ func (h *host) uninstall(cmd *cobra.Command, objects []*unstructured.Unstructure
 		return fmt.Errorf("%s did not go; remove other tools' finalizers from their objects, and run hanse uninstall again", output.Some(waiting))
 	} else if err != nil {
 		return err
+	}
+	// Revisions go with their parents, and may hold copies of Secrets.
+	if err := h.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(h.hanseNamespace), client.HasLabels{v1alpha1.LabelRevisionOf}); err != nil {
+		return fmt.Errorf("deleting the stored revisions: %w", err)
 	}
 	// The policy guards the parents for as long as there are any.
 	return remove(func(kind string) bool { return kind != "Namespace" })
