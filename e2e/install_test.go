@@ -96,6 +96,11 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	e.Hanse("install")
 	system.Expect(deployment, container+".image", "example.com/hanse:1")
 	system.Expect(deployment, container+".args[3]", "--resync-period=1h")
+	for _, command := range []string{"install", "uninstall"} {
+		if r := e.TryHanse("", command, "-n", "elsewhere"); r.Status != 1 || !strings.Contains(r.Stderr, "pass -n hanse-system") {
+			t.Errorf("%s in another namespace: %+v", command, r)
+		}
+	}
 	if r := e.TryHanse("", "install", "--wait", "100ms"); r.Status != 1 || !strings.Contains(r.Stderr, "describe pods") {
 		t.Errorf("waiting for pods that never come: %+v", r)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -47,7 +48,7 @@ func installCommand(g *globals) *cobra.Command {
 	f.BoolVar(&o.crdsOnly, "crds-only", false, "Install all but the Deployment and its RBAC, for a controller run by hand")
 	f.BoolVar(&o.dryRun, "dry-run", false, "Print the manifests, and do not contact the host")
 	f.StringVar(&o.image, "image", "", "The controller's image (default: the installed one, else hanse:dev)")
-	f.StringArrayVar(&o.args, "arg", nil, "A further flag for the controller; can be repeated")
+	f.StringArrayVar(&o.args, "arg", nil, "A flag for the controller; can be repeated, and replaces all that earlier installs gave")
 	f.DurationVar(&o.wait, "wait", 0, "Wait this long for the controller to run")
 	formatFlag(cmd, &o.format)
 	for _, name := range []string{"image", "arg", "wait"} {
@@ -75,7 +76,7 @@ func (o *installOptions) run(cmd *cobra.Command, g *globals) error {
 		return err
 	}
 	if o.dryRun {
-		return errors.Join(o.tailor(objects, &appsv1.Deployment{}), o.print(cmd, objects))
+		return errors.Join(o.tailor(cmd, objects, &appsv1.Deployment{}), o.print(cmd, objects))
 	}
 	h, err := g.connect(ctx)
 	if err != nil {
@@ -83,11 +84,14 @@ func (o *installOptions) run(cmd *cobra.Command, g *globals) error {
 	}
 	installed := &appsv1.Deployment{}
 	if !o.crdsOnly {
+		if err := h.checkInstalledIn(ctx, key.Namespace); err != nil {
+			return err
+		}
 		if err := h.Get(ctx, key, installed); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
-	if err := o.tailor(objects, installed); err != nil {
+	if err := o.tailor(cmd, objects, installed); err != nil {
 		return err
 	}
 	for _, object := range objects {
@@ -113,6 +117,18 @@ func (o *installOptions) run(cmd *cobra.Command, g *globals) error {
 	return nil
 }
 
+// checkInstalledIn refuses another namespace than the installation's, whose cluster-wide objects it would take away.
+func (h *host) checkInstalledIn(ctx context.Context, namespace string) error {
+	binding := &rbacv1.ClusterRoleBinding{}
+	if err := h.Get(ctx, client.ObjectKey{Name: controllerName}, binding); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if len(binding.Subjects) > 0 && binding.Subjects[0].Namespace != namespace {
+		return fmt.Errorf("this host has Hanse in the namespace %s; pass -n %[1]s", binding.Subjects[0].Namespace)
+	}
+	return nil
+}
+
 func (o *installOptions) print(cmd *cobra.Command, objects []*unstructured.Unstructured) error {
 	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "List"}}
 	for _, object := range objects {
@@ -122,7 +138,7 @@ func (o *installOptions) print(cmd *cobra.Command, objects []*unstructured.Unstr
 }
 
 // tailor gives the Deployment its image and flags: those asked for, else those that it has now.
-func (o *installOptions) tailor(objects []*unstructured.Unstructured, installed *appsv1.Deployment) error {
+func (o *installOptions) tailor(cmd *cobra.Command, objects []*unstructured.Unstructured, installed *appsv1.Deployment) error {
 	at := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return object.GetKind() == "Deployment" })
 	if at < 0 {
 		return nil
@@ -134,9 +150,15 @@ func (o *installOptions) tailor(objects []*unstructured.Unstructured, installed 
 	container := &d.Spec.Template.Spec.Containers[0]
 	container.Args = append(container.Args, o.args...)
 	for _, old := range installed.Spec.Template.Spec.Containers {
-		if old.Name == container.Name {
-			if container.Image = old.Image; o.args == nil {
-				container.Args = old.Args
+		if old.Name != container.Name {
+			continue
+		}
+		if container.Image = old.Image; o.args == nil {
+			container.Args = old.Args
+		}
+		for _, arg := range old.Args {
+			if !slices.Contains(container.Args, arg) {
+				output.Linef(cmd.ErrOrStderr(), "Warning: the controller loses %s; give it as --arg again to keep it", arg)
 			}
 		}
 	}

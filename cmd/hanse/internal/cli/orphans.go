@@ -63,7 +63,8 @@ Creating the parent again takes them up in place. What deletionPolicy: Orphan le
 -n narrows the search to one namespace of the members.
 
 --delete deletes nothing if the host cannot be read, and nothing in a member that is suspended or could not be searched
-completely. It keeps Namespaces, CRDs, volumes and claims unless they have the annotation hanse.dev/deletion-policy: Delete.`,
+completely. It keeps Namespaces, CRDs, volumes and claims unless they have the annotation hanse.dev/deletion-policy: Delete.
+A parent's own deletionPolicy is not known once it is gone: only that annotation, with Orphan, protects another child.`,
 		Example: "  hanse orphans\n  hanse orphans --member eu-1 --delete",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {

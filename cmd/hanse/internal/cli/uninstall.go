@@ -40,6 +40,9 @@ func uninstallCommand(g *globals) *cobra.Command {
 				return err
 			}
 			h.hanseNamespace = g.installedIn()
+			if err := h.checkInstalledIn(cmd.Context(), g.installedIn()); err != nil {
+				return err
+			}
 			return h.uninstall(cmd, objects, timeout)
 		},
 	}
@@ -123,7 +126,7 @@ func (h *host) releaseHookParents(ctx context.Context) (done bool, err error) {
 	done = true
 	for _, c := range controllers.Items {
 		version, _ := schema.ParseGroupVersion(c.Spec.ParentResource.APIVersion)
-		kind, err := h.RESTMapper().KindFor(version.WithResource(c.Spec.ParentResource.Resource))
+		kind, err := h.RESTMapper().KindFor(schema.GroupVersionResource{Group: version.Group, Resource: c.Spec.ParentResource.Resource})
 		if err == nil {
 			var free bool
 			free, err = h.release(ctx, kind)
