@@ -35,6 +35,10 @@ func (l *link) run(ctx context.Context) {
 		return
 	}
 	c := &call{link: l, order: l.order}
+	// A removal that has been called off must not wait in a member's queue for whatever the next target waits for.
+	if (c.order.mode == syncing || c.order.mode == stalling) && !l.finalized && l.target != nil && l.target.Intent == propagate.Remove {
+		l.aim(l.blank(propagate.Hold), true)
+	}
 	switch {
 	case c.order.mode == holding:
 		l.trouble = nil
@@ -46,9 +50,23 @@ func (l *link) run(ctx context.Context) {
 		if l.stop(); l.target == nil {
 			l.aim(l.blank(propagate.Hold), false)
 		}
-	case c.resolve(ctx, false) && c.observe():
-		c.sync(ctx)
+	default:
+		known := c.resolve(ctx, false) && c.observe()
+		if c.nothingToFinalize(known) {
+			l.finalized = true
+			l.wake()
+		} else if known {
+			c.sync(ctx)
+		}
 	}
+}
+
+// nothingToFinalize recognises a member that has no child, and either lacks a child resource or is known only from the
+// parent's annotation, which its author can write: the hook's children must not reach a member that the placement excludes.
+func (c *call) nothingToFinalize(known bool) bool {
+	unserved := !known && c.trouble != nil && c.trouble.reason == v1alpha1.ReasonNotServed
+	hearsay := known && c.order.excluded && c.answered == digest{}
+	return (unserved || hearsay) && c.alive() && c.link.order.mode == finalizing && !c.member.Holds(c.parent.ref)
 }
 
 // unlocked reports whether the link still wants the same of the member afterwards.
@@ -166,7 +184,7 @@ func (c *call) remove(ctx context.Context) {
 	if c.target != nil && c.target.Intent == propagate.Remove {
 		return
 	}
-	if c.earlier && !c.finalized && (!c.resolve(ctx, true) || !c.observe() && (c.trouble == nil || c.trouble.reason != v1alpha1.ReasonNotServed)) {
+	if (c.earlier || c.answered == digest{}) && !c.finalized && (!c.resolve(ctx, true) || !c.observe() && (c.trouble == nil || c.trouble.reason != v1alpha1.ReasonNotServed)) {
 		return
 	}
 	c.stop()

@@ -71,6 +71,7 @@ type order struct {
 	config          *config
 	parent          *object
 	foreign         uint64
+	excluded        bool // the placement says no to the member
 	member          *placement.Member
 	nodes           []placement.Match
 	related         []related.Selection

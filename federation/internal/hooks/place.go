@@ -145,6 +145,11 @@ func (r *round) dispatch(namespaceLabels map[string]string) {
 			continue
 		}
 		l := r.link(row)
+		o.excluded = row.Decision.Answer == placement.No
+		if l.finalized && (o.mode == syncing || o.mode == holding) {
+			l.finalized = false
+			l.wake()
+		}
 		if o.mode == syncing || o.mode == finalizing {
 			if unrelated != nil || !r.complete(&o, row) {
 				o.mode = stalling
@@ -152,7 +157,6 @@ func (r *round) dispatch(namespaceLabels map[string]string) {
 		}
 		old := l.order
 		if l.order = &o; old == nil || old.mode != o.mode || old.digest != o.digest {
-			l.finalized = l.finalized && o.mode != syncing && o.mode != holding
 			l.urgent.Store(!r.inherited || row.old == nil || l.tried)
 			l.wake()
 		}

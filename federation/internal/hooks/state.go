@@ -201,14 +201,17 @@ func byName(m v1alpha1.HookMember, name string) int { return cmp.Compare(m.Name,
 
 // letGo ends Hanse's part in the parent.
 func (r *round) letGo(ctx context.Context) error {
-	for name := range r.links {
-		r.unlink(name)
-	}
 	written, err := r.patch(ctx, types.MergePatchType, marks(r.object.version, r.object.otherFinalizers(), ""), false, false)
+	if client.IgnoreNotFound(err) != nil {
+		return err // the links remember that they are finalized
+	}
 	if err == nil {
 		r.object = written
 	}
-	return client.IgnoreNotFound(err)
+	for name := range r.links {
+		r.unlink(name)
+	}
+	return nil
 }
 
 // announce records as events what has newly come in the parent's way.

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -208,7 +210,7 @@ func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState) error
 		r.unwelcome = true
 		return r.writeStatus(ctx, state)
 	case apierrors.IsInvalid(err):
-		r.sent, r.refusal = r.key(d), failure(v1alpha1.ReasonStatusRefused, "the host refuses the hook's status: %v", err)
+		r.sent, r.refusal = r.key(d), failure(v1alpha1.ReasonStatusRefused, "the host refuses the hook's status%s", refusedFields(err))
 		return nil
 	case err != nil:
 		return err
@@ -216,6 +218,17 @@ func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState) error
 	r.sent, r.refusal, r.sole, r.merged = r.key(d), nil, d.sole, true
 	r.noRoom = d.sole == "" && (!d.listed || len(answersIn(stored)) == 0)
 	return nil
+}
+
+// refusedFields leaves out the host's own words, which quote values that a hook may have taken from a Secret.
+func refusedFields(err error) string {
+	var text strings.Builder
+	if refusal := (*apierrors.StatusError)(nil); errors.As(err, &refusal) && refusal.ErrStatus.Details != nil {
+		for _, cause := range refusal.ErrStatus.Details.Causes {
+			text.WriteString("; " + cause.Field + ": " + string(cause.Type))
+		}
+	}
+	return text.String()
 }
 
 // sendStatus returns what the host keeps of a status. After a restart that is not known, and may well be what it has already.

@@ -3,6 +3,7 @@ package hooks
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -266,12 +267,19 @@ func (s *supervisor) finalize(ctx context.Context, c *v1alpha1.FederatedControll
 	if !controllerutil.ContainsFinalizer(c, v1alpha1.Finalizer) {
 		return nil
 	}
+	if first := s.rivals(ctx, c); len(first) > 0 && first[0].UID != c.UID { // the parents are another controller's
+		return s.setFinalizer(ctx, c, controllerutil.RemoveFinalizer)
+	}
 	conn, err := s.Host.Connection()
 	if err != nil {
 		return err
 	}
 	resource := resourceOf(c.Spec.ParentResource.ResourceRule)
 	if err = releaseAll(ctx, conn.REST(), c); apierrors.IsForbidden(err) {
+		// Rights are checked first, so this is also the answer for a resource that does not exist.
+		if _, err := conn.KindOf(ctx, resource); errors.Is(err, membercache.ErrNotServed) {
+			return s.setFinalizer(ctx, c, controllerutil.RemoveFinalizer)
+		}
 		s.queue.AddAfter(c.Name, recheck)
 		return s.report(ctx, c, health{trouble: missingRight("list and patch", resource.GroupResource().String())})
 	} else if err != nil {
