@@ -21,6 +21,7 @@ type outcome struct {
 	reason, message string
 	applied         bool
 	provisional     bool
+	unsettled bool // of merged outcomes: see Result
 	// retry is set if no event will say when the cause has gone.
 	retry bool
 	// err is the member's refusal, if that was the cause.
@@ -52,11 +53,12 @@ var gravity = []v1alpha1.MemberState{
 // worst merges outcomes. It shows the first of the gravest, and counts the others that are not ready.
 func worst(outcomes []outcome) outcome {
 	merged, troubled := ready, 0
-	applied, provisional, retry := true, false, false
+	applied, provisional, retry, unsettled := true, false, false, false
 	for _, o := range outcomes {
 		applied, provisional, retry = applied && o.applied, provisional || o.provisional, retry || o.retry
 		if o.state != v1alpha1.StateReady {
 			troubled++
+			unsettled = unsettled || o.reason != v1alpha1.ReasonDrifted && o.reason != v1alpha1.ReasonRemovalHeld
 		}
 		if slices.Index(gravity, o.state) > slices.Index(gravity, merged.state) {
 			merged = o
@@ -65,7 +67,7 @@ func worst(outcomes []outcome) outcome {
 	if troubled > 1 {
 		merged.message += fmt.Sprintf(" (and %d more)", troubled-1)
 	}
-	merged.applied, merged.provisional, merged.retry = applied, provisional, retry
+	merged.applied, merged.provisional, merged.retry, merged.unsettled = applied, provisional, retry, unsettled
 	return merged
 }
 

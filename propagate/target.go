@@ -118,6 +118,8 @@ type Result struct {
 	Message string
 	// Applied is set when every desired child is as desired, healthy or not.
 	Applied bool
+	// Unsettled is set if some child is not ready for another cause than reported drift or a held prune, which State would show first.
+	Unsettled bool
 	// PruneWaiting is set when children wait to be pruned, and PruneNow would let them go.
 	PruneWaiting bool
 	Scale        Scale

@@ -1,5 +1,7 @@
 package v1alpha1
 
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 // Replicas divides the replicas of one child among the members.
 type Replicas struct {
 	// Target chooses exactly one manifest or source, of a kind with a scale subresource.
@@ -61,6 +63,9 @@ type Share struct {
 	// Surplus is what the member has given up, and runs until the receivers are ready.
 	// +optional
 	Surplus int32 `json:"surplus,omitempty"`
+	// Since is when the surplus began.
+	// +optional
+	Since *metav1.Time `json:"since,omitempty"`
 	// Receiving is set while a surplus elsewhere waits for this member.
 	// +optional
 	Receiving bool `json:"receiving,omitempty"`

@@ -120,7 +120,9 @@ func (r *round) decide(current map[string]standing) {
 	if rule := r.compiled.rule; rule == nil {
 		r.roster.Index.Remove(r.ref)
 	} else {
-		p := index.Parent{Ref: r.ref, Rule: rule, Tailorings: r.tailorings(), FailedOver: func(m string) bool { return failedOver(timers[m]) }}
+		// A member whose timer runs has come back, even if a restart has yet to connect to it.
+		stranded := func(m string) bool { return failedOver(timers[m]) && timers[m].Since == nil }
+		p := index.Parent{Ref: r.ref, Rule: rule, Tailorings: r.tailorings(), FailedOver: stranded}
 		for _, d := range r.roster.Index.Place(p, func(member string) placement.Standing { return current[member].Standing }) {
 			if d.MemberIsInvalid() && r.invalid == "" {
 				r.invalid = d.Member.Name + ": " + d.Reason()

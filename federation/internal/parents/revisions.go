@@ -144,7 +144,11 @@ func (r *round) contentOf(number int64) *content {
 	}
 	if generation := r.object.GetGeneration(); c.generation != generation {
 		if c.generation, c.scaler = generation, nil; r.spec.Replicas != nil {
-			c.scaler, _ = c.template.Scaler(r.spec.Replicas.Target) // a revision without the target has no share to take
+			// The child may have had another name then. A revision without it has no share to take.
+			target := r.spec.Replicas.Target
+			if c.scaler, _ = c.template.Scaler(target); c.scaler == nil && target.Kind != "" {
+				c.scaler, _ = c.template.Scaler(v1alpha1.Target{Group: target.Group, Kind: target.Kind})
+			}
 		}
 	}
 	return c

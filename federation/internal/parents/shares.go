@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/index"
@@ -34,7 +37,8 @@ func (r *round) divide() {
 		return
 	}
 	// A first division among the members that happen to have answered would have to be undone.
-	if r.open != nil && r.open.Decision.Provisional && !slices.ContainsFunc(r.rows, func(row row) bool { return row.share != nil }) {
+	sharing := slices.ContainsFunc(r.rows, func(row row) bool { return row.share != nil && row.Leaving == nil })
+	if r.open != nil && r.open.Decision.Provisional && !sharing {
 		r.undivided = &problem{v1alpha1.StatePending, v1alpha1.ReasonPlacementUnknown, "waiting to learn which members share the replicas", true}
 		return
 	}
@@ -56,6 +60,9 @@ func (r *round) divide() {
 	}
 	for i := range r.rows {
 		members[i].Share.Path = r.replicasPath(&r.rows[i])
+		if old := r.rows[i].share; members[i].Share.Surplus > 0 {
+			members[i].Share.Since = cmp.Or(cmp.Or(old, &v1alpha1.Share{}).Since, new(metav1.NewTime(r.now.Truncate(time.Second))))
+		}
 		r.rows[i].share = members[i].Share
 	}
 }
@@ -133,7 +140,7 @@ func (r *round) handoverToken() string {
 	subject := []string{string(r.uid), fmt.Sprint(r.object.GetGeneration())}
 	for i := range r.rows {
 		if row := &r.rows[i]; row.share != nil && row.share.Surplus > 0 {
-			subject = append(subject, row.Member, fmt.Sprint(row.share.Desired, row.share.Surplus))
+			subject = append(subject, row.Member, fmt.Sprint(row.share.Desired, row.share.Surplus, cmp.Or(row.share.Since, &metav1.Time{}).Unix()))
 		} else if row.replaced() {
 			subject = append(subject, row.Member, fmt.Sprint(row.Leaving.Since.Unix()))
 		}

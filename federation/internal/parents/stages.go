@@ -121,8 +121,8 @@ func healthOf(result *propagate.Result, broken bool) rollout.Health {
 	case result.State == v1alpha1.StateUnreachable:
 		return rollout.Unreachable
 	// A held prune or a reported drift is no fault of the revision.
-	case result.State == v1alpha1.StateReady, result.State == v1alpha1.StateDrifted && result.Reason == v1alpha1.ReasonDrifted,
-		result.Applied && result.Reason == v1alpha1.ReasonRemovalHeld:
+	case result.State == v1alpha1.StateReady,
+		!result.Unsettled && (result.Reason == v1alpha1.ReasonDrifted || result.Reason == v1alpha1.ReasonRemovalHeld):
 		return rollout.Healthy
 	// Any other refusal may pass by itself, so it has until the timeout.
 	case result.Reason == v1alpha1.ReasonUnhealthy, result.Reason == v1alpha1.ReasonImmutable, result.Reason == v1alpha1.ReasonInvalidSpec:

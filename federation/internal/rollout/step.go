@@ -82,6 +82,10 @@ type step struct {
 // Step moves a status and its members on, in place.
 func (p *Plan) Step(status *v1alpha1.RolloutStatus, members []Member, in Input) Outcome {
 	s := &step{Plan: p, Input: in, status: status, members: members}
+	// A status that was lost has forgotten which undo it acted on, and an old one must not move the whole fleet.
+	if request := in.Annotations[v1alpha1.AnnotationUndo]; status.Revision == 0 && len(request) <= 64 {
+		status.Undo = request
+	}
 	s.alignStages()
 	if status.Revision != in.Revision {
 		status.Revision = in.Revision
