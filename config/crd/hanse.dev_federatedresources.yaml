@@ -1074,6 +1074,10 @@ spec:
                           description: Receiving is set while a surplus elsewhere
                             waits for this member.
                           type: boolean
+                        since:
+                          description: Since is when the surplus began.
+                          format: date-time
+                          type: string
                         surplus:
                           description: Surplus is what the member has given up, and
                             runs until the receivers are ready.
