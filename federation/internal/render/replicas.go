@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -13,11 +14,13 @@ import (
 )
 
 // Scaler is the replicas step of rendering: it gives one child of a template a member's share.
-// It follows overrides and variables, so the share wins over both. It is not safe for concurrent use.
+// It follows overrides and variables, so the share wins over both. It is safe for concurrent use.
 type Scaler struct {
 	template *Template
 	at       int
-	last     map[string]scaling
+
+	mu   sync.Mutex
+	last map[string]scaling
 }
 
 // scaling is what a member's children were last scaled from, and the result.
@@ -65,6 +68,8 @@ func (s *Scaler) Count(path string, limit int32) (int32, error) {
 
 // Scale returns what Render gave a member, with a count at a JSON pointer. The same arguments give the same slice.
 func (s *Scaler) Scale(member string, children []*propagate.Child, path string, count int32) ([]*propagate.Child, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if last := s.last[member]; last.path == path && last.count == count && slices.Equal(last.from, children) {
 		return last.children, nil
 	}
@@ -78,7 +83,11 @@ func (s *Scaler) Scale(member string, children []*propagate.Child, path string, 
 }
 
 // Forget drops what is kept for a member that no longer holds the parent.
-func (s *Scaler) Forget(member string) { delete(s.last, member) }
+func (s *Scaler) Forget(member string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.last, member)
+}
 
 // position finds the target among so many children. Each manifest for nodes has given the same number of them.
 func (s *Scaler) position(children int) int {
