@@ -310,7 +310,7 @@ func TestCacheLimitsAndPausesRequests(t *testing.T) {
 
 	// A new config ends the connection and all that waits in it.
 	u.Configure(membercache.Config{REST: e.A.Admin().Config(), QPS: 0.001})
-	if <-waiting == nil || <-waiting == nil {
+	if first, second := <-waiting, <-waiting; first == nil || second == nil {
 		t.Error("a request outlived its connection")
 	}
 	u.Close()

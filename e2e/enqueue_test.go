@@ -87,7 +87,7 @@ func checkAffectedOnly(t *testing.T, parents, nodes int) {
 	e.A.Proxy().Down()
 	e.WaitCondition("member/a", v1alpha1.ConditionReady, metav1.ConditionFalse, "")
 	e.WaitRow("fr/p0", "a", v1alpha1.StateUnreachable, "")
-	e.A.Proxy().Up()
+	e.Must(e.A.Proxy().Up())
 	e.WaitReady("member/a")
 	e.Settle()
 	each(0, parents, func(name string) { e.WaitReady("fr/" + name) })

@@ -214,7 +214,7 @@ func TestHookPlacement(t *testing.T) {
 
 	e.B.Proxy().Down()
 	e.WaitField(two, ".status.conditions[0].status", "Unknown")
-	e.B.Proxy().Up()
+	e.Must(e.B.Proxy().Up())
 	e.WaitField(two, ".status.conditions[0].status", "True")
 	h.expect(nil)
 

@@ -162,7 +162,7 @@ func TestNodesThatCannotBeReadDeleteNothing(t *testing.T) {
 	t.Log("a pick does not wait for a member that is down from the start")
 	e.Controller.Stop()
 	e.A.Proxy().Down()
-	defer e.A.Proxy().Up()
+	defer func() { e.Must(e.A.Proxy().Up()) }()
 	e.StartController()
 	for i := range 8 {
 		placeParent(e, fmt.Sprint("p", i), "clusterSelector: {}, pick: {count: 1}, nodes: {"+gpuNodes+"}")

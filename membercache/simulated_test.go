@@ -102,7 +102,7 @@ func simulate(t *testing.T, o Options) *simulated {
 		Reduce: func(o *unstructured.Unstructured, _ Resource, d Detail) string {
 			return fmt.Sprintf("%s %s %d", o.GetKind(), o.GetName(), d)
 		},
-		Index:   func(record string) []string { return strings.Fields(record) },
+		Index:   strings.Fields,
 		OnEvent: func(_ schema.GroupVersionKind, old, cur string) { s.note(fmt.Sprintf("event %q %q", old, cur)) },
 		OnState: func(_ schema.GroupVersionKind, state State, epoch uint64) {
 			s.note(fmt.Sprintf("on %s %d", state, epoch))

@@ -145,7 +145,9 @@ func (c client) delete(ctx context.Context, r *record, dryRun bool) (*unstructur
 	return o, nil
 }
 
-func (c client) write(ctx context.Context, verb string, req *rest.Request, contentType string, body any, dryRun bool) (*unstructured.Unstructured, error) {
+func (c client) write(
+	ctx context.Context, verb string, req *rest.Request, contentType string, body any, dryRun bool,
+) (*unstructured.Unstructured, error) {
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
 	encoder.SetEscapeHTML(false) // escaped, a ConfigMap of markup can outgrow a request

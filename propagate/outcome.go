@@ -21,7 +21,7 @@ type outcome struct {
 	reason, message string
 	applied         bool
 	provisional     bool
-	unsettled bool // of merged outcomes: see Result
+	unsettled       bool // of merged outcomes: see Result
 	// retry is set if no event will say when the cause has gone.
 	retry bool
 	// err is the member's refusal, if that was the cause.
@@ -118,15 +118,13 @@ func explain(ref Ref, err error) string {
 	if missingNamespace(err) || apierrors.IsForbidden(err) && isPlainDenial(status) {
 		return err.Error()
 	}
-	text := fmt.Sprintf("the member refused it with status %d %s", status.Code, status.Reason)
-	if status.Details != nil {
-		for _, cause := range status.Details.Causes {
-			if cause.Field != "" {
-				text += fmt.Sprintf("; %s: %s", cause.Field, cause.Type)
-			}
+	parts := []string{fmt.Sprintf("the member refused it with status %d %s", status.Code, status.Reason)}
+	for _, cause := range causes(err) {
+		if cause.Field != "" {
+			parts = append(parts, cause.Field+": "+string(cause.Type))
 		}
 	}
-	return text + " (the member's own words are left out, since they may quote the Secret)"
+	return strings.Join(parts, "; ") + " (the member's own words are left out, since they may quote the Secret)"
 }
 
 // isPlainDenial recognises the refusals of authorization, quotas and namespaces, which see no content.

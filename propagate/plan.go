@@ -63,7 +63,8 @@ func (p *pass) gate(ctx context.Context, gvk schema.GroupVersionKind) gate {
 	g := gate{view: v, resolved: v.synced()}
 	if v.synced() {
 		if p.target.Intent == Apply && !p.recorded(gvk) {
-			waiting := trouble(v1alpha1.StatePending, v1alpha1.ReasonSyncing, "waiting for %s to be recorded in the member's status", membercache.KindName(gvk))
+			waiting := trouble(v1alpha1.StatePending, v1alpha1.ReasonSyncing,
+				"waiting for %s to be recorded in the member's status", membercache.KindName(gvk))
 			g.closed, g.starting = new(waiting.forNow()), true
 		}
 		return g

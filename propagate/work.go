@@ -61,7 +61,7 @@ func (w *work) key() types.NamespacedName {
 func (w *work) client() client {
 	return client{
 		member: w.member, rest: w.conn.REST(), kind: w.kind, resource: w.Resource.GroupVersionResource, key: w.key(), user: w.target.User,
-		metadataOnly: !w.Resource.HasStatus && w.view.detail != membercache.Whole,
+		metadataOnly: !w.Resource.HasStatus && w.detail != membercache.Whole,
 	}
 }
 
@@ -96,7 +96,7 @@ func (w *work) refresh(ctx context.Context) error {
 	}
 	w.live, w.record, w.read = live, nil, true
 	if live != nil {
-		w.record = w.member.reduce(live, w.Resource, w.view.detail)
+		w.record = w.member.reduce(live, w.Resource, w.detail)
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func (w *work) refresh(ctx context.Context) error {
 func (w *work) wrote(answer *unstructured.Unstructured) {
 	done := write{record: w.record, deleted: true}
 	if answer != nil {
-		done = write{record: w.member.reduce(answer, w.Resource, w.view.detail)}
+		done = write{record: w.member.reduce(answer, w.Resource, w.detail)}
 	}
 	w.record, w.live, w.read, w.state.failed = done.record, nil, false, false
 	if done.deleted {
@@ -116,7 +116,7 @@ func (w *work) wrote(answer *unstructured.Unstructured) {
 	defer m.mu.Unlock()
 	w.lease.wrote = &done
 	// After a fresh list the answer's resource version may be from before a restore. The list wakes the parent anyway.
-	if w.kind.epoch == w.Epoch {
+	if w.epoch == w.Epoch {
 		w.note(done, done.record.installation == m.options.InstallationID)
 	}
 }

@@ -30,7 +30,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("# API reference\n\nThe kinds of `%s`. `make generate` writes this page from the CRDs. `[]` marks the elements of a list.\n", v1alpha1.GroupVersion)
+	fmt.Printf("# API reference\n\nThe kinds of `%s`. `make generate` writes this page from the CRDs. `[]` marks the elements of a list.\n",
+		v1alpha1.GroupVersion)
 	printed := map[string]*schema{}
 	for _, o := range slices.Backward(objects) {
 		if o.GetKind() != "CustomResourceDefinition" {

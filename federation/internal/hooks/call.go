@@ -184,7 +184,8 @@ func (c *call) remove(ctx context.Context) {
 	if c.target != nil && c.target.Intent == propagate.Remove {
 		return
 	}
-	if (c.earlier || c.answered == digest{}) && !c.finalized && (!c.resolve(ctx, true) || !c.observe() && (c.trouble == nil || c.trouble.reason != v1alpha1.ReasonNotServed)) {
+	if (c.earlier || c.answered == digest{}) && !c.finalized &&
+		(!c.resolve(ctx, true) || !c.observe() && (c.trouble == nil || c.trouble.reason != v1alpha1.ReasonNotServed)) {
 		return
 	}
 	c.stop()

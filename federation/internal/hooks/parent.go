@@ -70,7 +70,6 @@ type order struct {
 	mode            mode
 	config          *config
 	parent          *object
-	foreign         uint64
 	excluded        bool // the placement says no to the member
 	member          *placement.Member
 	nodes           []placement.Match

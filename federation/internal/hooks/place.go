@@ -35,7 +35,9 @@ func (r *round) place() {
 		}
 	}
 	for name := range current {
-		decisions[name] = decisions[name] // without a decision, the answer is Unknown
+		if _, decided := decisions[name]; !decided {
+			decisions[name] = placement.Decision{Answer: placement.Unknown}
+		}
 	}
 	var rows []leaving.Row
 	for _, name := range slices.Sorted(maps.Keys(decisions)) {

@@ -158,7 +158,8 @@ func (r *runner) followKind(ctx context.Context, kind schema.GroupVersionKind) {
 		OnState: func(_ schema.GroupVersionKind, state membercache.State, _ uint64) {
 			if state == membercache.NotServed {
 				cancel()
-			} else if state == membercache.Synced {
+			}
+			if state == membercache.Synced {
 				r.mu.Lock()
 				r.listed = true
 				r.mu.Unlock()

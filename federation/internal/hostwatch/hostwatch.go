@@ -12,7 +12,9 @@ import (
 // Follow calls handle for each change of an object of example's kind, with nil for a side that does not exist.
 // Initial is set for the objects that are there already, and the result is done once those have been handled.
 // The objects are the cache's own, and must not be changed.
-func Follow[T client.Object](ctx context.Context, c cache.Informers, example T, handle func(old, cur T, initial bool)) (toolscache.DoneChecker, error) {
+func Follow[T client.Object](
+	ctx context.Context, c cache.Informers, example T, handle func(old, cur T, initial bool),
+) (toolscache.DoneChecker, error) {
 	informer, err := c.GetInformer(ctx, example)
 	if err != nil {
 		return nil, err

@@ -81,7 +81,8 @@ func checkUnused(ctx context.Context, c client.Reader, namespace string) error {
 		}
 		for _, p := range parents.Items {
 			if slices.Contains(p.Finalizers, v1alpha1.Finalizer) {
-				return fmt.Errorf("%w: ConfigMap %s/%s is missing although %s %s has children; restore it, or pass --installation-id with the label %s of a child",
+				return fmt.Errorf("%w: ConfigMap %s/%s is missing although %s %s has children; "+
+					"restore it, or pass --installation-id with the label %s of a child",
 					ErrRefused, namespace, v1alpha1.InstallationConfigMap, kind, strings.TrimPrefix(p.Namespace+"/"+p.Name, "/"), v1alpha1.LabelInstallation)
 			}
 		}

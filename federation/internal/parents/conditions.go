@@ -65,11 +65,7 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 	opening := r.open != nil && r.open.Decision.Provisional
 	switch {
 	case r.deleting():
-		v = verdict{reconciling: len(broken) == 0, stalled: len(broken) > 0, reason: v1alpha1.ReasonDeleting, message: "waiting for the members' caches"}
-		if waiting := slices.Concat(broken, rows(func(s v1alpha1.MemberStatus) bool { return s.State != v1alpha1.StateFailed })); len(waiting) > 0 {
-			v.message = "waiting for " + m.describe(waiting)
-		}
-		v.message += "; hanse approve abandons what is left"
+		return deletionVerdict(m, broken, rows(func(s v1alpha1.MemberStatus) bool { return s.State != v1alpha1.StateFailed })), true
 	case r.problem != nil && r.problem.provisional && r.inherited:
 		return v, false
 	case r.problem != nil:
@@ -100,14 +96,25 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 			v.reconciling, v.reason, v.message = true, going[0].Reason, v.message+"; leaving "+m.describe(going)
 		}
 	}
-	if r.invalid != "" && !r.deleting() && v.reason != v1alpha1.ReasonPlacementUnknown {
+	if r.invalid != "" && v.reason != v1alpha1.ReasonPlacementUnknown {
 		v.message += "; " + shorten(r.invalid)
 	}
 	v.message += r.asides(m, v)
-	if template := r.compiled.template; template != nil && !r.deleting() && len(template.Warnings()) > 0 {
+	if template := r.compiled.template; template != nil && len(template.Warnings()) > 0 {
 		v.message += "; " + shorten(strings.Join(template.Warnings(), "; "))
 	}
 	return v, true
+}
+
+func deletionVerdict(m *merged, broken, others []v1alpha1.MemberStatus) verdict {
+	awaited := "the members' caches"
+	if waiting := slices.Concat(broken, others); len(waiting) > 0 {
+		awaited = m.describe(waiting)
+	}
+	return verdict{
+		reconciling: len(broken) == 0, stalled: len(broken) > 0,
+		reason: v1alpha1.ReasonDeleting, message: "waiting for " + awaited + "; hanse approve abandons what is left",
+	}
 }
 
 func (r *round) wasReady() bool {
@@ -116,9 +123,6 @@ func (r *round) wasReady() bool {
 
 // asides words the waits that do not decide the verdict.
 func (r *round) asides(m *merged, v verdict) (text string) {
-	if r.deleting() {
-		return ""
-	}
 	if s := r.rollout; s != nil && v.ready && len(m.Members) > 0 {
 		text += "; " + s.Message
 	}

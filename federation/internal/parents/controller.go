@@ -106,7 +106,7 @@ func Setup(mgr manager.Manager, members *roster.Roster, o Options) error {
 func (c *Controller) Reconcile(ctx context.Context, ref propagate.Ref) (reconcile.Result, error) {
 	if c.roster.Wait(ctx) != nil {
 		c.enqueue(ref, routine, 0)
-		return reconcile.Result{}, nil //nolint:nilerr // the process is stopping, or the members are slow to load
+		return reconcile.Result{}, nil // the process is stopping, or the members are slow to load
 	}
 	claimed := true
 	defer func() { c.seen(ref, claimed) }()

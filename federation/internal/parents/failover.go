@@ -29,8 +29,9 @@ func (r *round) watchHealth(current map[string]standing) map[string]*v1alpha1.Fa
 			timers[name] = s.old.Failover
 		case s.Standing == placement.Placed:
 			health, outlook := r.roster.Index.Health(name)
+			after := r.spec.Placement.Failover.After.Duration.Duration
 			var wait time.Duration
-			if timers[name], wait = placement.StepFailover(s.old.Failover, health, outlook, r.spec.Placement.Failover.After.Duration.Duration, r.now); wait > 0 {
+			if timers[name], wait = placement.StepFailover(s.old.Failover, health, outlook, after, r.now); wait > 0 {
 				r.again(urgent, wait)
 			}
 		case failedOver(s.old.Failover):

@@ -137,7 +137,9 @@ func (r *round) decide(current map[string]standing) {
 		}
 	}
 	for name := range current {
-		decisions[name] = decisions[name] // without a decision, the answer is Unknown
+		if _, decided := decisions[name]; !decided {
+			decisions[name] = placement.Decision{Answer: placement.Unknown}
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(decisions)) {
 		row := row{Row: leaving.Row{Member: name, Decision: decisions[name]}, member: r.roster.Member(name), old: current[name].old}

@@ -69,7 +69,7 @@ func (r *round) render(row *row, c *content) ([]*propagate.Child, *problem) {
 	var nodes []placement.Match
 	if c.template.PerNode() {
 		if d := row.Decision; d.Answer != placement.Yes {
-			p := &problem{state: v1alpha1.StatePending, reason: v1alpha1.ReasonPlacementUnknown, message: "its nodes are not known", provisional: d.Provisional}
+			p := &problem{v1alpha1.StatePending, v1alpha1.ReasonPlacementUnknown, "its nodes are not known", d.Provisional}
 			if d.Member != nil {
 				p.message = d.Reason()
 			}

@@ -14,7 +14,7 @@ import (
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 )
 
-// ArgoCDLabel, with the value "cluster", marks a cluster Secret of Argo CD.
+// ArgoCDLabel has the value "cluster" on a cluster Secret of Argo CD.
 const ArgoCDLabel = "argocd.argoproj.io/secret-type"
 
 // IsArgoCD reports whether a Secret describes a cluster in Argo CD's form.

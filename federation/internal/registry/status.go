@@ -34,7 +34,7 @@ func (r *Registry) writeStatus(ctx context.Context, m *Member, c *v1alpha1.Membe
 	seen := m.observe()
 	// A member that is being stopped releases its kinds, which says nothing about what they hold.
 	if m.ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // being stopped is no failure
 	}
 	next := c.DeepCopy()
 	next.Status = nextStatus(c, seen, r.identities.of(m.Name))

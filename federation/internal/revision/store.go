@@ -22,9 +22,10 @@ import (
 // Limit is how many revisions one parent keeps.
 const Limit = 10
 
+const secretType corev1.SecretType = "hanse.dev/revision"
+
 const (
-	secretType corev1.SecretType = "hanse.dev/revision"
-	dataKey                      = "content.json.gz"
+	dataKey = "content.json.gz"
 
 	annotationParent     = "hanse.dev/parent"
 	annotationDigest     = "hanse.dev/digest"

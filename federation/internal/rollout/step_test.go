@@ -69,11 +69,11 @@ func (w *world) approve() { w.in.Annotations[v1alpha1.AnnotationApprove] = w.out
 func (w *world) expect(t *testing.T, want string) {
 	t.Helper()
 	w.step()
-	got := string(w.status.Phase)
+	words := []string{string(w.status.Phase)}
 	for _, m := range w.members {
-		got += fmt.Sprint(" ", m.Revision)
+		words = append(words, fmt.Sprint(m.Revision))
 	}
-	if got != want {
+	if got := strings.Join(words, " "); got != want {
 		t.Fatalf("got %s, want %s: %s", got, want, w.status.Message)
 	}
 }

@@ -27,11 +27,11 @@ func TestOf(t *testing.T) {
 		claim + "status: {phase: Pending}":                                            {waiting, "not bound", "late"},
 		claim + "status: {phase: Bound}":                                              {ready, "", ""},
 		claim + "metadata: {annotations: {volume.kubernetes.io/selected-node: node}}": {waiting, "", ""},
-		custom + "status: {}":                               {waiting, "no status yet", ""},
-		custom + "status: {observedGeneration: 1}":          {waiting, "generation", ""},
-		custom + "status: {observedGeneration: 2}":          {ready, "", ""},
-		custom + "status: {conditions: text}":               {waiting, "cannot be read", ""},
-		"apiVersion: networking.k8s.io/v1, kind: Ingress, ": {ready, "", ""},
+		custom + "status: {}":                             {waiting, "no status yet", ""},
+		custom + "status: {observedGeneration: 1}":        {waiting, "generation", ""},
+		custom + "status: {observedGeneration: 2}":        {ready, "", ""},
+		custom + "status: {conditions: text}":             {waiting, "cannot be read", ""},
+		"apiVersion: networking.k8s.io/v1, kind: Ingress": {ready, "", ""},
 	} {
 		o := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal([]byte("{"+object+"}"), &o.Object); err != nil {

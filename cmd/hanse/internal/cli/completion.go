@@ -52,8 +52,8 @@ func (g *globals) namesOf(ctx context.Context, kind schema.GroupVersionKind, pre
 }
 
 func (g *globals) parentNames(ctx context.Context, typed string) []string {
-	namespaced := g.namesOf(ctx, v1alpha1.GroupVersion.WithKind(v1alpha1.KindFederatedResource), "fr/")
-	all := append(namespaced, g.namesOf(ctx, v1alpha1.GroupVersion.WithKind(v1alpha1.KindClusterFederatedResource), "cfr/")...)
+	all := g.namesOf(ctx, v1alpha1.GroupVersion.WithKind(v1alpha1.KindFederatedResource), "fr/")
+	all = append(all, g.namesOf(ctx, v1alpha1.GroupVersion.WithKind(v1alpha1.KindClusterFederatedResource), "cfr/")...)
 	for i := 0; i < len(all) && !strings.Contains(typed, "/"); i++ {
 		_, all[i], _ = strings.Cut(all[i], "/")
 	}

@@ -209,7 +209,7 @@ func unified(member string, c propagate.Change) string {
 
 // leaves takes joined errors apart, so that each line can name its member.
 func leaves(err error) (all []error) {
-	joined, ok := err.(interface{ Unwrap() []error }) //nolint:errorlint // only the outermost layer is meant
+	joined, ok := err.(interface{ Unwrap() []error }) // only the outermost layer is meant
 	switch {
 	case err == nil:
 		return nil

@@ -97,7 +97,7 @@ func (h *host) kubeFedObjects(ctx context.Context, tokens bool) (objects []*unst
 			add(types.WithKind(resource.Kind))
 		}
 	}
-	for i := 0; i < len(kinds); i++ { // the list grows
+	for i := 0; i < len(kinds); i++ { //nolint:intrange // the list grows
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(kinds[i].GroupVersion().WithKind(kinds[i].Kind + "List"))
 		if err := h.List(ctx, list); err != nil && !meta.IsNoMatchError(err) {

@@ -75,12 +75,12 @@ func Convert(objects []*unstructured.Unstructured, o Options) Result {
 
 // rank puts members and namespaces first, and last what only counts if something else has used it.
 func rank(o *unstructured.Unstructured) int {
-	switch kind := o.GetKind(); {
-	case kind == "KubeFedCluster":
+	switch o.GetKind() {
+	case "KubeFedCluster":
 		return 0
-	case kind == "FederatedNamespace":
+	case "FederatedNamespace":
 		return 1
-	case kind == "Secret" || kind == "ReplicaSchedulingPreference":
+	case "Secret", "ReplicaSchedulingPreference":
 		return 3
 	}
 	return 2

@@ -86,7 +86,7 @@ func parentName(kind, name string) string {
 		return plain
 	}
 	sum := sha256.Sum256([]byte(plain))
-	return strings.TrimPrefix(fmt.Sprintf("%s-%x", strings.Trim(fmt.Sprintf("%.200s", notInAName.ReplaceAllString(strings.ToLower(plain), "-")), "-"), sum[:4]), "-")
+	return strings.TrimPrefix(fmt.Sprintf("%.200s-%x", notInAName.ReplaceAllString(strings.ToLower(plain), "-"), sum[:4]), "-")
 }
 
 func (f *federated) makeChild() {
