@@ -8,7 +8,7 @@ import (
 // Rollout takes each change of a parent's content through its members in stages.
 type Rollout struct {
 	// Stages run in order. A member is in the first that matches it, or else in a last one that has no limits.
-	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:MaxItems=25
 	// +listType=atomic
 	// +optional
 	Stages []Stage `json:"stages,omitempty"`

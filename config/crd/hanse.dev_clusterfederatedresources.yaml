@@ -767,7 +767,7 @@ spec:
                       required:
                       - name
                       type: object
-                    maxItems: 32
+                    maxItems: 25
                     type: array
                     x-kubernetes-list-type: atomic
                   timeout:
