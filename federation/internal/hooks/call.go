@@ -104,6 +104,9 @@ func (l *link) aim(t *propagate.Target, fresh bool) {
 	}
 	l.target, l.result = t, nil
 	l.member.Set(t, fresh || l.urgent.Load())
+	if t.Intent == propagate.Apply && l.urgent.Load() {
+		l.parent.runner.roster.Burst.Note(time.Now())
+	}
 }
 
 func (l *link) troubled(t *trouble) { l.trouble, l.tried = t, l.tried || !t.provisional }

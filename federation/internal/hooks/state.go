@@ -157,7 +157,7 @@ func (r *round) report(ctx context.Context) error {
 	if a.any || r.ending {
 		wait = max(wait, pacing.GatherFor-r.now.Sub(r.dirty))
 	}
-	if a.busy && r.now.Sub(r.dirty) < pacing.YieldFor {
+	if (a.busy || r.runner.roster.Burst.Active(r.now)) && r.now.Sub(r.dirty) < pacing.YieldFor {
 		wait = max(wait, pacing.GatherFor)
 	}
 	if wait > 0 {

@@ -12,7 +12,7 @@ import (
 const (
 	// GatherFor is how long a status waits for members that have not answered.
 	GatherFor = 900 * time.Millisecond
-	// YieldFor is how long it waits while a member is working through changes, which go first.
+	// YieldFor is how long it waits during a Burst, or while a member is working through changes. Those go first.
 	YieldFor = 10 * time.Second
 	// Spacing is the least time between two writes of one parent's status.
 	Spacing = 400 * time.Millisecond

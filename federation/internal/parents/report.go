@@ -29,7 +29,8 @@ func (r *round) report(ctx context.Context) error {
 	if len(m.awaited) > 0 || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
 		wait = max(wait, gatherFor-r.now.Sub(r.dirty))
 	}
-	if r.now.Sub(r.dirty) < yieldFor && slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() }) {
+	busy := r.roster.Burst.Active(r.now) || slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() })
+	if busy && r.now.Sub(r.dirty) < yieldFor {
 		wait = max(wait, gatherFor)
 	}
 	if wait > 0 {

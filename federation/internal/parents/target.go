@@ -140,6 +140,7 @@ func sameTarget(a, b *propagate.Target) bool {
 
 // dispatch hands over the targets that are new.
 func (r *round) dispatch() {
+	changed := false
 	for i := range r.rows {
 		row := &r.rows[i]
 		l := r.links[row.Member]
@@ -151,7 +152,12 @@ func (r *round) dispatch() {
 			r.again(routine, settling)
 			continue
 		}
-		r.link(row.member, row.target, r.stands(row))
+		stands := r.stands(row)
+		r.link(row.member, row.target, stands)
+		changed = changed || !stands
+	}
+	if changed {
+		r.roster.Burst.Note(r.now)
 	}
 }
 

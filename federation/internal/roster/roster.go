@@ -21,6 +21,7 @@ import (
 
 	"hanse.dev/hanse/federation/internal/index"
 	"hanse.dev/hanse/federation/internal/leaving"
+	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -49,6 +50,7 @@ type Options struct {
 type Roster struct {
 	Index *index.Index
 	Brake *leaving.Brake
+	Burst pacing.Burst
 
 	options Options
 	manager manager.Manager
