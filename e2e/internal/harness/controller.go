@@ -39,7 +39,11 @@ func (e *Env) StartController(flags ...string) *Controller {
 func (e *Env) StartControllerVia(host *Cluster, flags ...string) *Controller {
 	e.t.Helper()
 	e.needFleet("a controller of its own")
-	process, err := e.Fleet.StartController(e.hanse, host.asController(), e.expandAll(slices.Concat(e.needs.Flags, flags))...)
+	via := host.reached()
+	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--kubeconfig") }) {
+		via = host.asController()
+	}
+	process, err := e.Fleet.StartController(e.hanse, via, e.expandAll(slices.Concat(e.needs.Flags, flags))...)
 	e.Must(err)
 	e.Controller = &Controller{Controller: process, env: e, flags: flags}
 	e.controllers = append(e.controllers, e.Controller)

@@ -33,7 +33,8 @@ func (c *Cluster) asController() fleet.Cluster {
 		c.env.account = c.env.Host.In(SystemNamespace).ServiceAccount("hanse-controller")
 		// What an admin would add through the aggregated role, for the kinds that tests take as sources.
 		c.env.account.AllowEverywhere("get list watch",
-			"services pods persistentvolumeclaims persistentvolumes *.apps *.batch *.networking.k8s.io *.rbac.authorization.k8s.io")
+			"services pods persistentvolumeclaims persistentvolumes *.apps *.batch "+
+				"*.networking.k8s.io *.rbac.authorization.k8s.io *.admissionregistration.k8s.io *.storage.k8s.io")
 		for _, group := range c.env.groups {
 			c.grantKind(group)
 		}
