@@ -81,6 +81,12 @@ type Parent struct {
 func Step(rows []Row, p Parent, now time.Time) (next time.Duration, undecided bool) {
 	own := ownBrake(rows, p.UID)
 	approved := own != nil && token.Approved(p.Annotations, own.Token)
+	var newest time.Time
+	for _, r := range rows {
+		if r.waits() && r.Leaving.Since.After(newest) {
+			newest = r.Leaving.Since.Time
+		}
+	}
 	for i := range rows {
 		r := &rows[i]
 		if !r.waits() {
@@ -88,6 +94,10 @@ func Step(rows []Row, p Parent, now time.Time) (next time.Duration, undecided bo
 		}
 		verdict := p.Member(r.Member)
 		wait := r.Leaving.Since.Add(p.Delay).Sub(now)
+		if approved || verdict.Approved {
+			// Tokens tell removals apart by the second in which they began, so none may end within that second.
+			wait = newest.Sub(now)
+		}
 		switch {
 		case verdict.Undecided:
 			undecided, wait = true, 100*time.Millisecond
@@ -97,7 +107,7 @@ func Step(rows []Row, p Parent, now time.Time) (next time.Duration, undecided bo
 			r.Held, wait = own, 0
 		case r.Decision.Answer != placement.No:
 			wait = 0
-		case wait <= 0 || approved || verdict.Approved:
+		case wait <= 0:
 			r.release()
 			wait = 0
 		}
