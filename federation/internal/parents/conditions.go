@@ -96,9 +96,6 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 			v.reconciling, v.reason, v.message = true, going[0].Reason, v.message+"; leaving "+m.describe(going)
 		}
 	}
-	if r.invalid != "" && v.reason != v1alpha1.ReasonPlacementUnknown {
-		v.message += "; " + shorten(r.invalid)
-	}
 	v.message += r.asides(m, v)
 	if template := r.compiled.template; template != nil && len(template.Warnings()) > 0 {
 		v.message += "; " + shorten(strings.Join(template.Warnings(), "; "))
@@ -123,6 +120,9 @@ func (r *round) wasReady() bool {
 
 // asides words the waits that do not decide the verdict.
 func (r *round) asides(m *merged, v verdict) (text string) {
+	if r.invalid != "" && v.reason != v1alpha1.ReasonPlacementUnknown {
+		text += "; " + shorten(r.invalid)
+	}
 	if s := r.rollout; s != nil && v.ready && len(m.Members) > 0 {
 		text += "; " + s.Message
 	}
