@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -75,10 +77,9 @@ func newHook(t *testing.T, e *harness.Env, answer func(hookCall) any) *hookServe
 			_ = json.NewEncoder(w).Encode(reply)
 		}
 	}))
-	t.Cleanup(func() {
-		h.CloseClientConnections()
-		h.Close()
-	})
+	// The controller outlives the server and calls again at once, so cutting its connections would not end a hanging answer.
+	h.Config.BaseContext = func(net.Listener) context.Context { return t.Context() }
+	t.Cleanup(h.Close)
 	return h
 }
 

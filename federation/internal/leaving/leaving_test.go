@@ -88,7 +88,7 @@ func TestAnApprovalCountsForOneSetOfRemovals(t *testing.T) {
 	rows := decide(nil, "NNNY")
 	step(rows, 0, false, "")
 	approval := rows[0].Held.Token
-	if got := step(rows, time.Millisecond, false, approval); got != "wwwp" {
+	if got := step(decide(rows, "NNNY"), time.Millisecond, false, approval); got != "wwwp" {
 		t.Errorf("within the second that the token names: %s", got)
 	}
 	if got := step(decide(rows, "NNNN"), time.Second, false, approval); got != "hhhh" {
