@@ -267,6 +267,7 @@ func TestDependenciesAreFollowed(t *testing.T) {
 	e.A.Expect("cm/settings", ".data.key", "host")
 	e.A.Expect("cm/own", ".data.key", "manifest")
 	e.A.Get("sa/app")
+	e.NeedFleet("members without a controller manager")
 	expectAbsent(t, e.A, "sa/default", "secret/extra", "cm/next", "cm/unrelated")
 
 	e.Apply(hostConfigMap, "settings", "", "edited")

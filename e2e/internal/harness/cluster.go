@@ -117,7 +117,7 @@ func (c *Cluster) reached() fleet.Cluster {
 
 func (c *Cluster) plane(purpose string) *fleet.ControlPlane {
 	c.t.Helper()
-	c.env.needFleet(purpose)
+	c.env.NeedFleet(purpose)
 	return c.server.(*fleet.ControlPlane)
 }
 

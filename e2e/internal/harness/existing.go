@@ -46,9 +46,9 @@ func existingClusters() (clusters []*existingCluster, err error) {
 	return clusters, nil
 }
 
-// needFleet leaves a test out of a run on existing clusters, at the point where it needs what only the fleet has.
+// NeedFleet leaves a test out of a run on existing clusters, at the point where it needs what only the fleet has.
 // On the fleet it does nothing, so no test is ever left out of make test.
-func (e *Env) needFleet(what string) {
+func (e *Env) NeedFleet(what string) {
 	e.t.Helper()
 	if shared.existing != nil {
 		e.t.Skipf("existing clusters cannot give it %s", what)
@@ -59,17 +59,17 @@ func (e *Env) checkNeeds() {
 	e.t.Helper()
 	switch n := e.needs; {
 	case n.Proxy:
-		e.needFleet("the fault proxy")
+		e.NeedFleet("the fault proxy")
 	case len(n.Flags) > 0 || n.Manual:
-		e.needFleet("a controller of its own")
+		e.NeedFleet("a controller of its own")
 	case n.PrivateHost || n.NoInstall || n.NoHost:
-		e.needFleet("a host of its own")
+		e.NeedFleet("a host of its own")
 	case n.Workloads:
-		e.needFleet("simulated nodes, on which any image runs")
+		e.NeedFleet("simulated nodes, on which any image runs")
 	case n.Members+n.Private >= len(shared.existing):
-		e.needFleet("that many members")
+		e.NeedFleet("that many members")
 	case n.Private > 0 && os.Getenv("HANSE_E2E_STOP") == "":
-		e.needFleet("a member that can be stopped")
+		e.NeedFleet("a member that can be stopped")
 	}
 }
 

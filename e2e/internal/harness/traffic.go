@@ -14,7 +14,7 @@ const stillness = 1500 * time.Millisecond
 // Writes returns the writes that the controllers have sent to this cluster since ResetRequests.
 // Dry runs and the leader's lease do not count. Refused writes do.
 func (c *Cluster) Writes(match ...proxy.Match) proxy.Requests {
-	c.env.needFleet("a record of requests")
+	c.env.NeedFleet("a record of requests")
 	notLease := func(r proxy.Request) bool { return r.Resource != "leases" || r.Namespace != SystemNamespace }
 	return c.front.Requests(append([]proxy.Match{proxy.Write, notLease}, match...)...)
 }
