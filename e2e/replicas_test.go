@@ -41,11 +41,7 @@ func waitInMembers(e *harness.Env, ref, path, want string) {
 func inMembers(e *harness.Env, ref, path string) string {
 	var got []string
 	for _, m := range e.Members {
-		if m.Exists(ref) {
-			got = append(got, m.Field(ref, path))
-		} else {
-			got = append(got, "-")
-		}
+		got = append(got, m.FieldOr(ref, path, "-"))
 	}
 	return strings.Join(got, " ")
 }

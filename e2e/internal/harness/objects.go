@@ -144,6 +144,16 @@ func (c *Cluster) Field(ref, path string) string {
 	return fieldOf(c.Get(ref), path)
 }
 
+// FieldOr is Field for an object that may go at any moment. It returns absent if there is none.
+func (c *Cluster) FieldOr(ref, path, absent string) string {
+	c.t.Helper()
+	object, err := c.TryGet(ref)
+	if c.must(ignoreNotFound(err)); err != nil {
+		return absent
+	}
+	return fieldOf(object, path)
+}
+
 // Expect ends the test unless a field has that value now.
 func (c *Cluster) Expect(ref, path, want string) {
 	c.t.Helper()
