@@ -144,13 +144,14 @@ func (c *Cluster) Field(ref, path string) string {
 	return fieldOf(c.Get(ref), path)
 }
 
-// FieldOr is Field for an object that may go at any moment. It returns absent if there is none.
-func (c *Cluster) FieldOr(ref, path, absent string) string {
+// FieldOr is Field for an object that may go at any moment. It returns none if there is no such object.
+func (c *Cluster) FieldOr(ref, path, none string) string {
 	c.t.Helper()
 	object, err := c.TryGet(ref)
-	if c.must(ignoreNotFound(err)); err != nil {
-		return absent
+	if absent(err) {
+		return none
 	}
+	c.must(err)
 	return fieldOf(object, path)
 }
 
