@@ -93,7 +93,8 @@ func Step(rows []Row, p Parent, now time.Time) (next time.Duration, undecided bo
 			continue
 		}
 		verdict := p.Member(r.Member)
-		wait := r.Leaving.Since.Add(p.Delay).Sub(now)
+		// The next whole second may be a moment away, which is too soon to have counted all that one event affects.
+		wait := r.Leaving.Since.Add(max(p.Delay, time.Second)).Sub(now)
 		if approved || verdict.Approved {
 			// Tokens tell removals apart by the second in which they began, so none may end within that second.
 			wait = newest.Sub(now)
