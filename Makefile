@@ -23,6 +23,8 @@ generate: ## Regenerate deep copies, CRDs, and the API and command references
 	go run ./cmd/hanse/internal/reference docs/commands.md
 	go run ./e2e/tools/reference > docs/api.md
 
+# The linter's cache holds findings with the paths of the checkout that they came from, so each checkout needs its own.
+lint: export GOLANGCI_LINT_CACHE ?= $(shell go env GOCACHE)-lint/$(shell pwd | cksum | cut -d ' ' -f 1)
 lint: ## Run golangci-lint on all code and tests
 	@lint=$$(go run ./e2e/tools/install golangci-lint) && set -x && "$$lint" run ./...
 
