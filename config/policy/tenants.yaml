@@ -18,6 +18,13 @@ spec:
   # The API server alone sets the generation, and raises it with every change of the spec.
   - name: spec-changes
     expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
+  # Most specs borrow nothing, and this spares them the validations. It must hold wherever one of those could fail.
+  - name: may-borrow-rights
+    expression: >-
+      has(object.spec.sources) || has(object.spec.followDependencies) || has(object.spec.serviceAccountName) ||
+      has(object.spec.conflictPolicy) ||
+      has(object.spec.manifests) && !dyn(object.spec.manifests).all(m, !has(m.items) && has(m.apiVersion) &&
+      m.apiVersion in ['v1', 'apps/v1', 'batch/v1', 'networking.k8s.io/v1', 'policy/v1', 'autoscaling/v2'])
   variables:
   - name: sources
     expression: "has(object.spec.sources) ? object.spec.sources : []"

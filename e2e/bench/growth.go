@@ -84,7 +84,7 @@ func (t *trial) simulated(ctx context.Context, r *rig) error {
 	if err != nil {
 		return err
 	}
-	t.add(fmt.Sprintf("time for %d parents on %d members", n, members), cost.took.Seconds(), "s")
+	t.add(fmt.Sprintf("time for %d parents on %d simulated members", n, members), cost.took.Seconds(), "s")
 	t.add("host writes for a parent", cost.hostWrites/cost.parents, "")
 	t.add("peak memory", max(cost.after.peak, cost.after.resident), "MiB").atMost(1024)
 	cores, err := r.restingCores(ctx, t.duration(time.Minute))

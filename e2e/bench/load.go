@@ -85,6 +85,16 @@ func (r *rig) applyEverywhere(ctx context.Context, name string, revision int) er
 	return group.Wait()
 }
 
+// fill creates ConfigMaps of 4 KiB that are no children.
+func (c *cluster) fill(ctx context.Context, namespace string, n int, labels map[string]string) error {
+	data := map[string]string{"payload": strings.Repeat(payload, 4)}
+	return inParallel(ctx, n, func(ctx context.Context, i int) error {
+		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: nameOf(i), Labels: labels}, Data: data}
+		_, err := c.client.CoreV1().ConfigMaps(namespace).Create(ctx, object, metav1.CreateOptions{})
+		return err
+	})
+}
+
 // inParallel shares n jobs among the writers.
 func inParallel(ctx context.Context, n int, job func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)

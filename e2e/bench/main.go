@@ -44,8 +44,9 @@ func main() {
 
 func run(ctx context.Context) (err error) {
 	b := &bench{started: time.Now()}
-	chosen := flag.String("scenarios", "core", fmt.Sprintf("a list with commas, of:\ncore, or its parts %s\ngrowth, or its parts %s\nall",
-		strings.Join(names(core), ", "), strings.Join(names(growth), ", ")))
+	chosen := flag.String("scenarios", "core", fmt.Sprintf(
+		"a list with commas, of:\ncore, or its parts %s\ngrowth, or its parts %s\nstudies, or its parts %s\nall",
+		strings.Join(names(core), ", "), strings.Join(names(growth), ", "), strings.Join(names(studies), ", ")))
 	runs := flag.Int("runs", 3, "how many runs to take the median of")
 	output := flag.String("json", "bench.json", "the `file` for every run's figures; empty for none")
 	flags := flag.String("flags", "", "flags for the controller, to try a setting")
@@ -80,8 +81,8 @@ func run(ctx context.Context) (err error) {
 }
 
 func choose(list string) (chosen []string, err error) {
-	all := slices.Concat(names(core), names(growth))
-	groups := map[string][]string{"core": names(core), "growth": names(growth), "all": all}
+	all := names(slices.Concat(core, growth, studies))
+	groups := map[string][]string{"core": names(core), "growth": names(growth), "studies": names(studies), "all": all}
 	for name := range strings.SplitSeq(list, ",") {
 		switch name = strings.TrimSpace(name); {
 		case groups[name] != nil:
@@ -89,7 +90,7 @@ func choose(list string) (chosen []string, err error) {
 		case slices.Contains(all, name):
 			chosen = append(chosen, name)
 		default:
-			return nil, fmt.Errorf("there is no scenario %q: choose from core, growth, all, %s", name, strings.Join(all, ", "))
+			return nil, fmt.Errorf("there is no scenario %q: choose from core, growth, studies, all, %s", name, strings.Join(all, ", "))
 		}
 	}
 	return chosen, nil

@@ -16,7 +16,7 @@ import (
 // startProfiles profiles the current scenario until stop is called, which also saves the controller's heap.
 // A profile's length is fixed when it is asked for, so they come in slices, which go tool pprof merges.
 func (t *trial) startProfiles(ctx context.Context, r *rig) (stop func() error) {
-	if t.profiles == "" || !t.wants(t.scenario) {
+	if r.pprof == nil || !t.wants(t.scenario) {
 		return func() error { return nil }
 	}
 	prefix := filepath.Join(t.profiles, fmt.Sprintf("%s-run%d-", t.scenario, t.number))

@@ -88,7 +88,7 @@ func (r *report) print(out io.Writer) error {
 		fmt.Fprintf(out, "Not the targets' conditions: scale %g, profiled %t, flags %q.\n", r.Scale, r.Profiled, r.Flags)
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nSCENARIO\tFIGURE\tHANSE\tSPREAD\tAGAINST\tRATIO\tTARGET\t")
+	fmt.Fprintln(table, "\nSCENARIO\tFIGURE\tVALUE\tSPREAD\tAGAINST\tRATIO\tTARGET\t")
 	for _, f := range r.Figures {
 		fmt.Fprintln(table, strings.Join(f.cells(), "\t"))
 	}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -18,7 +16,7 @@ import (
 // fanOutCost is what it took to bring new parents to every member, counted until the writes stopped.
 type fanOutCost struct {
 	parents, cpu, hostWrites float64
-	took                     time.Duration
+	took, reported           time.Duration
 	after                    usage
 }
 
@@ -27,11 +25,15 @@ func (r *rig) fanOut(ctx context.Context, n int) (cost fanOutCost, err error) {
 	if err != nil {
 		return cost, err
 	}
+	start := time.Now()
 	if cost.took, err = r.spread(ctx, n, r.observers, r.create); err != nil {
 		return cost, err
 	}
 	if err := r.converge(ctx); err != nil {
 		return cost, err
+	}
+	for _, write := range writes([]*cluster{r.host}) {
+		cost.reported = max(cost.reported, write.Time.Sub(start))
 	}
 	cost.after, err = measure(ctx, r.controller.PID())
 	cost.parents, cost.cpu, cost.hostWrites = float64(n), cost.after.cpu-before.cpu, r.hostWrites()
@@ -47,6 +49,7 @@ func (t *trial) fanOut(ctx context.Context, r *rig) error {
 	// An apply that creates is answered with 201 too.
 	created := writes([]*cluster{r.host}, proxy.Not(proxy.Resource("events")), func(r proxy.Request) bool { return r.Status == 201 })
 	t.add("time", cost.took.Seconds(), "s").against("direct", t.direct.fanOut.Seconds()).atMost(1.75)
+	t.add("time to the last status", cost.reported.Seconds(), "s")
 	t.add("host writes for a parent", cost.hostWrites/cost.parents, "").atMost(2.2)
 	t.add("member writes for a child", float64(len(writes(r.members)))/cost.parents/float64(len(r.members)), "").atMost(1)
 	t.add("host objects for a parent", 1+float64(len(created))/cost.parents, "").atMost(1)
@@ -54,6 +57,7 @@ func (t *trial) fanOut(ctx context.Context, r *rig) error {
 	t.add("resident memory", cost.after.resident, "MiB").atMost(90)
 	if cost.after.anonymous > 0 {
 		t.add("anonymous memory", cost.after.anonymous, "MiB").atMost(45)
+		t.add("resident memory at its peak", cost.after.peak, "MiB")
 	}
 	return nil
 }
@@ -148,12 +152,8 @@ func (t *trial) restart(ctx context.Context, r *rig) error {
 }
 
 func (t *trial) noise(ctx context.Context, r *rig) error {
-	m, data := r.members[0], map[string]string{"payload": strings.Repeat("x", 4096)}
-	if err := inParallel(ctx, t.count(10000), func(ctx context.Context, i int) error {
-		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: nameOf(i)}, Data: data}
-		_, err := m.client.CoreV1().ConfigMaps(noiseNamespace).Create(ctx, object, metav1.CreateOptions{})
-		return err
-	}); err != nil {
+	m := r.members[0]
+	if err := m.fill(ctx, noiseNamespace, t.count(10000), nil); err != nil {
 		return err
 	}
 	if err := r.converge(ctx); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -32,6 +33,12 @@ var growth = []scenario{
 	{"many-members", (*trial).manyMembers},
 	{"hook", (*trial).hook},
 	{"simulated", (*trial).simulated},
+}
+
+// studies have a rig each, and no controller: they measure what Hanse's defaults rest on.
+var studies = []scenario{
+	{"watch-timeout", (*trial).watchTimeout},
+	{"cache-filter", (*trial).cacheFilter},
 }
 
 const standardMembers = 3
@@ -69,17 +76,19 @@ func (t *trial) run(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, s := range growth {
+	for i, s := range slices.Concat(growth, studies) {
 		if !t.wants(s.name) {
 			continue
 		}
-		members, special := map[string]int{"many-members": max(standardMembers+1, t.count(10)), "simulated": 0}[s.name]
+		members, special := map[string]int{"many-members": max(standardMembers+1, t.count(10)), "simulated": 0, "cache-filter": 0}[s.name]
 		if !special {
 			members = standardMembers
 		}
 		if err := t.withRig(ctx, members, func(ctx context.Context, r *rig) error {
-			if err := r.install(ctx); err != nil {
-				return err
+			if i < len(growth) {
+				if err := r.install(ctx); err != nil {
+					return err
+				}
 			}
 			return t.play(ctx, r, s)
 		}); err != nil {

@@ -22,6 +22,7 @@ const together = 25 * time.Millisecond
 func (r *round) place() {
 	current, decisions := r.current(), map[string]placement.Decision{}
 	fleet := r.runner.roster
+	fleet.Brake.Begin(r.ref)
 	r.placement = r.stored.Placement
 	if placed := r.rule(); placed.rule == nil || r.paused {
 		fleet.Index.Remove(r.ref)

@@ -2,6 +2,7 @@ package index
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"hanse.dev/hanse/federation/internal/placement"
 	"hanse.dev/hanse/propagate"
@@ -47,6 +48,8 @@ type Index struct {
 	outlook placement.Outlook
 	// pending is what the holder of mu will tell the callbacks once it has let go.
 	pending notices
+	// telling counts the events whose wakes are being passed on.
+	telling atomic.Int32
 }
 
 type notices struct {
@@ -88,6 +91,10 @@ func (x *Index) wake(e *entry, cause Cause, member string) {
 func (x *Index) unlock() {
 	due := x.pending
 	x.pending = notices{}
+	if len(due.wakes) > 0 {
+		x.telling.Add(1)
+		defer x.telling.Add(-1)
+	}
 	x.mu.Unlock()
 	for _, name := range due.demands {
 		x.tellDemand(name)
@@ -96,6 +103,9 @@ func (x *Index) unlock() {
 		x.options.Wake(w.parent, w.cause, w.member)
 	}
 }
+
+// Told reports whether Wake has been called for every parent that the events so far affect. Place shows an event before that.
+func (x *Index) Told() bool { return x.telling.Load() == 0 }
 
 // tellDemand reads the demand afresh for each call, so the last call is right however goroutines overtake each other.
 func (x *Index) tellDemand(name string) {

@@ -25,6 +25,9 @@ func record(t *testing.T) *recorder {
 	r.Index = New(Options{
 		Wake: func(p propagate.Ref, cause Cause, member string) {
 			r.Namespace("") // would hang under the lock
+			if r.Told() {
+				t.Errorf("the event counts as told while %s is being woken", p.Name)
+			}
 			r.calls = append(r.calls, fmt.Sprintf("%s:%s:%s", p.Name, cause, member))
 		},
 		WantNodes: func(member string, want bool) {
@@ -37,8 +40,8 @@ func record(t *testing.T) *recorder {
 
 func (r *recorder) expect(want ...string) {
 	r.t.Helper()
-	if slices.Sort(r.calls); !slices.Equal(r.calls, want) {
-		r.t.Errorf("got %q, want %q", r.calls, want)
+	if slices.Sort(r.calls); !slices.Equal(r.calls, want) || !r.Told() {
+		r.t.Errorf("got %q, want %q; all told: %t", r.calls, want, r.Told())
 	}
 	r.calls = nil
 }

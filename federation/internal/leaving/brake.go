@@ -28,12 +28,15 @@ type Verdict struct {
 type Brake struct {
 	wake func(propagate.Ref)
 	warm func() bool
+	// told reports whether every event so far has been passed to Expect for all the parents that it affects.
+	told func() bool
 
 	mu      sync.Mutex
 	members map[string]*tally
 	parents map[propagate.Ref][]share
-	// awaited are the parents that an event has woken and that have not been counted since, with the event's member.
-	awaited map[propagate.Ref][]string
+	// awaited are the parents that an event has woken, with the event's member. They move to counting when a round begins
+	// that is sure to see the event, and only such a round's count ends the wait.
+	awaited, counting map[propagate.Ref][]string
 }
 
 // share is a parent's part in one member's tally.
@@ -53,9 +56,12 @@ type tally struct {
 }
 
 // NewBrake returns a brake that wakes a parent when its verdict changes. It has no verdict until warm says
-// that every parent has been counted.
-func NewBrake(wake func(propagate.Ref), warm func() bool) *Brake {
-	return &Brake{wake: wake, warm: warm, members: map[string]*tally{}, parents: map[propagate.Ref][]share{}, awaited: map[propagate.Ref][]string{}}
+// that every parent has been counted, nor while told says that it has heard only a part of an event.
+func NewBrake(wake func(propagate.Ref), warm, told func() bool) *Brake {
+	return &Brake{
+		wake: wake, warm: warm, told: told, members: map[string]*tally{}, parents: map[propagate.Ref][]share{},
+		awaited: map[propagate.Ref][]string{}, counting: map[propagate.Ref][]string{},
+	}
 }
 
 // change edits tallies through get, and then tells the parents whose verdict that has changed.
@@ -116,8 +122,21 @@ func (b *Brake) Expect(parent propagate.Ref, member string) {
 	})
 }
 
+// Begin says that a parent is about to be placed, and then counted.
+func (b *Brake) Begin(parent propagate.Ref) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if members := b.awaited[parent]; members != nil {
+		b.counting[parent] = append(b.counting[parent], members...)
+		delete(b.awaited, parent)
+	}
+}
+
 // Count replaces what is known of a parent's rows. With none, the parent is forgotten.
 func (b *Brake) Count(parent propagate.Ref, rows []Row) {
+	if len(rows) == 0 {
+		b.Begin(parent) // whatever it has missed, it is not leaving
+	}
 	var shares []share
 	for _, r := range rows {
 		if r.Leaving == nil {
@@ -129,10 +148,10 @@ func (b *Brake) Count(parent propagate.Ref, rows []Row) {
 		}
 	}
 	b.change(func(get func(string) *tally) {
-		for _, member := range b.awaited[parent] {
+		for _, member := range b.counting[parent] {
 			get(member).awaited--
 		}
-		delete(b.awaited, parent)
+		delete(b.counting, parent)
 		if slices.Equal(shares, b.parents[parent]) {
 			for _, s := range shares {
 				if s.leaving != 0 {
@@ -186,7 +205,7 @@ func (b *Brake) Approve(member, tokens string) {
 
 // Verdict says whether a parent that has been counted may leave a member.
 func (b *Brake) Verdict(parent propagate.Ref, member string) Verdict {
-	warm := b.warm()
+	warm := b.warm() && b.told()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	t, everywhere := b.members[member], b.members[""]

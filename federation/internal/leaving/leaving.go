@@ -52,8 +52,7 @@ func Advance(rows []Row, now time.Time, edited bool) {
 		case r.Leaving == nil && r.Decision.Explicit:
 			r.Leaving = &v1alpha1.Leaving{Since: metav1.NewTime(now.Truncate(time.Second)), Released: true}
 		case r.Leaving == nil:
-			// A status keeps whole seconds. Rounding up makes the delay a minimum, and lets the other parents
-			// that one event affects be counted before the first of them goes.
+			// A status keeps whole seconds. Rounding up makes the delay a minimum.
 			r.Leaving = &v1alpha1.Leaving{Since: metav1.NewTime(now.Truncate(time.Second).Add(time.Second)), Edited: edited}
 		case r.Decision.Explicit:
 			r.release()
@@ -93,7 +92,7 @@ func Step(rows []Row, p Parent, now time.Time) (next time.Duration, undecided bo
 			continue
 		}
 		verdict := p.Member(r.Member)
-		// The next whole second may be a moment away, which is too soon to have counted all that one event affects.
+		// The next whole second may be a moment away, and one command that relabels several members needs longer.
 		wait := r.Leaving.Since.Add(max(p.Delay, time.Second)).Sub(now)
 		if approved || verdict.Approved {
 			// Tokens tell removals apart by the second in which they began, so none may end within that second.

@@ -105,15 +105,15 @@ func TestAnApprovalCountsForOneSetOfRemovals(t *testing.T) {
 
 type crowd struct {
 	*Brake
-	woken map[propagate.Ref]bool
-	cold  bool
+	woken         map[propagate.Ref]bool
+	cold, telling bool
 }
 
 func parentRef(i int) propagate.Ref { return propagate.Ref{Kind: "P", Name: fmt.Sprint(i)} }
 
 func newCrowd(leaving, placed int) *crowd {
 	c := &crowd{woken: map[propagate.Ref]bool{}}
-	c.Brake = NewBrake(func(p propagate.Ref) { c.woken[p] = true }, func() bool { return !c.cold })
+	c.Brake = NewBrake(func(p propagate.Ref) { c.woken[p] = true }, func() bool { return !c.cold }, func() bool { return !c.telling })
 	for i := range leaving + placed {
 		c.count(i, map[bool]string{true: "N", false: "Y"}[i < leaving])
 	}
@@ -121,6 +121,11 @@ func newCrowd(leaving, placed int) *crowd {
 }
 
 func (c *crowd) count(i int, decision string) {
+	c.Begin(parentRef(i))
+	c.finish(i, decision)
+}
+
+func (c *crowd) finish(i int, decision string) {
 	rows := decide(nil, decision)
 	Advance(rows, start, false)
 	c.Count(parentRef(i), rows)
@@ -152,6 +157,31 @@ func TestBrakeWaitsUntilAllAreCounted(t *testing.T) {
 	}
 	if c.cold = true; !c.Verdict(parentRef(0), "m0").Undecided {
 		t.Error("a verdict before every parent has been seen")
+	}
+}
+
+// Were the first of ten let go, the other nine would be too few to hold.
+func TestBrakeLetsNoParentOutrunAnEvent(t *testing.T) {
+	c := newCrowd(0, 10)
+	c.telling = true
+	c.Expect(parentRef(0), "m0")
+	if c.count(0, "N"); !c.Verdict(parentRef(0), "m0").Undecided {
+		t.Fatal("a verdict before the other parents were woken")
+	}
+	c.Begin(parentRef(9))
+	for i := 1; i < 10; i++ {
+		c.Expect(parentRef(i), "m0")
+	}
+	c.telling = false
+	c.finish(9, "Y")
+	for i := 1; i < 9; i++ {
+		c.count(i, "N")
+	}
+	if !c.Verdict(parentRef(0), "m0").Undecided {
+		t.Fatal("a round from before the event was counted for it")
+	}
+	if c.count(9, "N"); c.Verdict(parentRef(0), "m0").Held == nil {
+		t.Error("the ten are not held")
 	}
 }
 

@@ -10,7 +10,7 @@ func TestBurst(t *testing.T) {
 		b, now := &Burst{}, time.Now()
 		for i := range 50 {
 			now = now.Add(gap)
-			if b.Note(now); b.Active(now) != (want && i >= 19) {
+			if b.Note(now); b.Active(now) != (want && i >= 7) {
 				t.Fatalf("change %d, %s after the last: active is %v", i+1, gap, b.Active(now))
 			}
 		}

@@ -46,6 +46,7 @@ func (r *round) addFinalizer(ctx context.Context) error {
 	if r.finalized || r.reserved() || r.cramped {
 		return nil
 	}
+	defer r.roster.Crowd.Enter()()
 	err := set(ctx, r, "/metadata/finalizers", append(r.otherFinalizers(), v1alpha1.Finalizer))
 	r.finalized = err == nil
 	return err

@@ -25,6 +25,7 @@ func (r *round) place() bool {
 		r.again(routine, settling)
 		return false
 	}
+	r.roster.Brake.Begin(r.ref)
 	r.decide(r.current())
 	r.checkRoom()
 

@@ -25,11 +25,14 @@ func (r *round) report(ctx context.Context) error {
 	if r.dirty.IsZero() {
 		r.dirty = r.now
 	}
+	if r.yieldToCrowd(m) {
+		return nil
+	}
 	wait := spacing - r.now.Sub(r.written)
-	if len(m.awaited) > 0 || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
+	if len(m.awaited) > 0 || r.roster.Burst.Active(r.now) || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
 		wait = max(wait, gatherFor-r.now.Sub(r.dirty))
 	}
-	busy := r.roster.Burst.Active(r.now) || slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() })
+	busy := slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() })
 	if busy && r.now.Sub(r.dirty) < yieldFor {
 		wait = max(wait, gatherFor)
 	}
@@ -43,6 +46,17 @@ func (r *round) report(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// yieldToCrowd puts off a first status that tells of no failure, and of no Job that a restart must not run again.
+func (r *round) yieldToCrowd(m *merged) bool {
+	c, ref, left := r.Controller, r.ref, pacing.CrowdFor-r.now.Sub(r.dirty)
+	if r.stored.ObservedGeneration >= 0 || m.Summary.Failed > 0 || r.compiled.jobs > 0 || left <= 0 ||
+		!c.roster.Crowd.Wait(ref, func() { c.enqueue(ref, reporting, 0) }) {
+		return false
+	}
+	r.again(reporting, left)
+	return true
 }
 
 // announce records as events the transitions that a person should see.

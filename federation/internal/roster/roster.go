@@ -51,6 +51,7 @@ type Roster struct {
 	Index *index.Index
 	Brake *leaving.Brake
 	Burst pacing.Burst
+	Crowd pacing.Crowd
 
 	options Options
 	manager manager.Manager
@@ -94,7 +95,7 @@ func Setup(mgr manager.Manager, o Options) (*Roster, error) {
 	for _, cause := range []string{CauseParent, CauseChild, CauseSource, CauseResync, string(index.CauseMember), string(index.CauseNode)} {
 		Woke(cause, 0)
 	}
-	r.Brake = leaving.NewBrake(r.wake, r.Warm)
+	r.Brake = leaving.NewBrake(r.wake, r.Warm, func() bool { return r.Index.Told() })
 	r.Index = index.New(index.Options{
 		Wake: func(parent propagate.Ref, cause index.Cause, member string) {
 			Woke(string(cause), 1)

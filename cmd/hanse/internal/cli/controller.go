@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -19,7 +18,7 @@ import (
 	"hanse.dev/hanse/federation"
 )
 
-func controllerCommand(host *genericclioptions.ConfigFlags, version string) *cobra.Command {
+func controllerCommand(host *kubectlFlags, version string) *cobra.Command {
 	var o federation.Options
 	var verbosity int
 	var format string
@@ -68,13 +67,13 @@ func controllerCommand(host *genericclioptions.ConfigFlags, version string) *cob
 }
 
 // controllerConfig prefers the pod's own account to a kubeconfig that no flag names.
-func controllerConfig(host *genericclioptions.ConfigFlags) (*rest.Config, error) {
+func controllerConfig(host *kubectlFlags) (*rest.Config, error) {
 	if *host.KubeConfig == "" && *host.Context == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
 		if config, err := rest.InClusterConfig(); err == nil {
 			return config, nil
 		}
 	}
-	return host.ToRESTConfig()
+	return host.ToRawKubeConfigLoader().ClientConfig()
 }
 
 // maxVerbosity keeps client-go from logging the bodies of requests, which hold Secrets.

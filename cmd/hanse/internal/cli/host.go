@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,7 +17,7 @@ import (
 
 // globals are what every command is given.
 type globals struct {
-	flags          *genericclioptions.ConfigFlags
+	flags          *kubectlFlags
 	hanseNamespace string
 	version        string
 }
@@ -36,12 +35,6 @@ type host struct {
 func (g *globals) connect(ctx context.Context) (*host, error) {
 	loader := g.flags.ToRawKubeConfigLoader()
 	config, err := loader.ClientConfig()
-	if err == nil && config.Host == clientcmd.ClusterDefaults.Server && *g.flags.APIServer == "" {
-		// With no context, client-go makes up a server on localhost.
-		if raw, _ := loader.RawConfig(); raw.CurrentContext == "" && *g.flags.Context == "" && *g.flags.ClusterName == "" {
-			err = clientcmd.ErrEmptyConfig
-		}
-	}
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no kubeconfig names the host; set KUBECONFIG, or pass --kubeconfig and --context")
 	} else if err != nil {

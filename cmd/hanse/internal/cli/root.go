@@ -16,7 +16,6 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -32,7 +31,7 @@ Every command takes kubectl's connection flags, also those that are not listed, 
 
 // New returns the root command.
 func New(version string) *cobra.Command {
-	g := &globals{flags: genericclioptions.NewConfigFlags(true), version: version}
+	g := &globals{version: version}
 	root := &cobra.Command{
 		Use:               "hanse",
 		Short:             "Keep objects right in a fleet of Kubernetes clusters",
@@ -41,7 +40,7 @@ func New(version string) *cobra.Command {
 		SilenceErrors:     true,
 		PersistentPreRunE: g.prepare,
 	}
-	g.flags.AddFlags(root.PersistentFlags())
+	g.flags = addKubectlFlags(root.PersistentFlags())
 	root.PersistentFlags().VisitAll(func(f *pflag.Flag) {
 		usage := map[string]string{
 			"kubeconfig": "The kubeconfig of the host", "context": "The host's context in it",
