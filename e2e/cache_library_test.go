@@ -149,12 +149,14 @@ func TestCacheFetchesOnlyWhatIsAskedFor(t *testing.T) {
 	if r := u.waitState(cacheServices, membercache.Synced).Resource; !r.HasStatus || !r.Namespaced || r.HasScale || r.Resource != "services" {
 		t.Errorf("Services are served as %+v", r)
 	}
-	if got := u.Status(); got.ClusterID != e.A.Field("ns/kube-system", ".metadata.uid") || !strings.HasPrefix(got.Version, "v1.") {
+	conn, err := u.Connection()
+	e.Must(err)
+	if got := u.Status(); conn.ClusterID() != e.A.Field("ns/kube-system", ".metadata.uid") || !strings.HasPrefix(got.Version, "v1.") {
 		t.Errorf("the member is %+v", got)
 	}
 	mine := u.waitObject(cacheConfigMaps, "mine")
-	if mine.Object["data"] != nil || len(mine.GetManagedFields()) == 0 || mine.GetKind() != "ConfigMap" || u.Cache(cacheConfigMaps).Len() != 1 {
-		t.Errorf("a kind without status is kept as %v, among %d", mine, u.Cache(cacheConfigMaps).Len())
+	if mine.Object["data"] != nil || len(mine.GetManagedFields()) == 0 || mine.GetKind() != "ConfigMap" || len(u.Cache(cacheConfigMaps).List()) != 1 {
+		t.Errorf("a kind without status is kept as %v, among %d", mine, len(u.Cache(cacheConfigMaps).List()))
 	}
 
 	u.Need(cacheConfigMaps, membercache.Whole)
@@ -165,7 +167,7 @@ func TestCacheFetchesOnlyWhatIsAskedFor(t *testing.T) {
 	e.A.Delete("cm/mine")
 	e.Eventually(func() error {
 		_, ok := u.deleted.Load("mine")
-		return memberWant(ok && u.Cache(cacheConfigMaps).Len() == 0, "no deletion was reported")
+		return memberWant(ok && len(u.Cache(cacheConfigMaps).List()) == 0, "no deletion was reported")
 	})
 
 	for _, r := range e.A.Proxy().Requests(proxy.Verb("list")) {
@@ -192,7 +194,7 @@ func TestCacheListsInPages(t *testing.T) {
 	u := startCacheUser(t, e, membercache.Config{REST: e.A.Admin().Config()}, membercache.Options{})
 	u.Need(cacheConfigMaps, membercache.Metadata)
 	u.waitState(cacheConfigMaps, membercache.Synced)
-	if got, pages := u.Cache(cacheConfigMaps).Len(), e.A.Proxy().Requests(proxy.Verb("list")); got != n || len(pages) != 2 {
+	if got, pages := len(u.Cache(cacheConfigMaps).List()), e.A.Proxy().Requests(proxy.Verb("list")); got != n || len(pages) != 2 {
 		t.Errorf("%d objects from:%v", got, pages)
 	}
 }

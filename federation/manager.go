@@ -24,9 +24,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/installation"
 	"hanse.dev/hanse/federation/internal/roster"
-	"hanse.dev/hanse/membercache"
 )
 
 func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager, error) {
@@ -34,7 +34,7 @@ func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager,
 	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	host = membercache.WithWatchTimeout(host, o.WatchTimeout, o.CacheSyncTimeout)
+	host = hostwatch.WithTimeout(host, o.WatchTimeout, o.CacheSyncTimeout)
 	host.QPS = -1 // the host's priority and fairness knows better
 	return manager.New(host, manager.Options{
 		Scheme: scheme, Logger: log, MapperProvider: knownKinds,

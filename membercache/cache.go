@@ -10,6 +10,7 @@ import (
 )
 
 // Cache holds the records of one kind in one member. Check its [Cache.Status] before acting on what it lacks.
+// It is safe for concurrent use, and hands every caller the same records.
 type Cache[T any] struct {
 	set  *Set[T]
 	kind schema.GroupVersionKind
@@ -157,7 +158,6 @@ func (c *Cache[T]) announce() {
 		return
 	}
 	c.announced = status
-	m := c.set.member
 	if status.State != before.State {
 		elapsed := time.Since(c.since)
 		if status.State != TimedOut {
@@ -167,23 +167,21 @@ func (c *Cache[T]) announce() {
 			fault = status.Message
 		}
 		c.logger().Info("Cache changed state", "state", string(status.State), "elapsed", rounded(elapsed), "err", fault)
-		if m.options.OnCacheState != nil {
-			m.options.OnCacheState(status, elapsed)
-		}
 	}
-	// A new cache is Syncing, which is no news to whoever asked for it.
-	isNews := status.State != before.State && (before.State != "" || status.State != Syncing)
-	if c.set.view.OnState != nil && (isNews || status.Epoch != before.Epoch) {
-		c.set.view.OnState(c.kind, status.State, status.Epoch)
-	}
-	if c.set.view.OnStatus != nil {
+	// That a new cache is Syncing is no news to whoever asked for it.
+	isNews := before.State != "" || status.State != Syncing || status.Message != ""
+	if isNews && c.set.view.OnStatus != nil {
 		c.set.view.OnStatus(status)
 	}
-	m.changed.send()
+	c.set.member.changed.send()
 }
 
 func (c *Cache[T]) logger() logr.Logger {
-	return c.set.member.log.WithValues("kind", c.kind.Kind, "apiVersion", c.kind.GroupVersion().String())
+	log := c.set.member.log.WithValues("kind", c.kind.Kind, "apiVersion", c.kind.GroupVersion().String())
+	if namespace := c.set.view.Namespace; namespace != "" {
+		log = log.WithValues("namespace", namespace)
+	}
+	return log
 }
 
 // restartClock keeps the time without a connection out of the time that a sync took.

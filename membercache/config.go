@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"reflect"
-	"strconv"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -16,7 +15,7 @@ const (
 	defaultWatchTimeout  = 5 * time.Minute
 )
 
-// Options are the settings of a member that never change. Callbacks come from the member's own goroutines.
+// Options are the settings of a member that never change. The zero value will do. Callbacks come from the member's own goroutines.
 type Options struct {
 	// ProbeInterval is the time between health probes, and up to 30 seconds also the longest back-off. The default is 10 seconds.
 	ProbeInterval time.Duration
@@ -25,14 +24,11 @@ type Options struct {
 	// Admit, if set, judges each new connection before anybody can use it. Return an [*Error] to choose the reason. A refused
 	// connection is tried again with back-off, or at once after [Member.Recheck].
 	Admit func(clusterID string) error
-	// OnChange, if set, is called when [Member.Status] has changed. It must not block.
+	// OnChange, if set, is called after [Member.Status] has changed. Changes in quick succession may share a call. It must not block.
 	OnChange func()
-	// OnCacheState, if set, is called when a cache of any set enters a state, with the time that it spent in the previous one.
-	// Syncing and TimedOut count as one. It must not block.
-	OnCacheState func(s CacheStatus, elapsed time.Duration)
 }
 
-// Config says how to reach a member.
+// Config says how to reach a member. Its REST and Err take the two results of [ParseKubeconfig].
 type Config struct {
 	// REST is the address and credentials, and must not change afterwards. Its Timeout and rate limits are not used.
 	REST *rest.Config
@@ -92,33 +88,4 @@ func watchSeconds(timeout time.Duration) int64 {
 	least := max(1, int64((timeout+time.Second-1)/time.Second))
 	most := max(least, int64(timeout/(time.Second/2)))
 	return least + rand.Int64N(most-least+1)
-}
-
-// WithWatchTimeout returns a copy of config whose clients give each watch a random timeout between timeout and twice that, or 5 to 10
-// minutes for zero. It is for informers outside this package: client-go ignores a setting of under five minutes. A watch that carries
-// the initial list lasts at least syncTimeout, so that the list can finish.
-func WithWatchTimeout(config *rest.Config, timeout, syncTimeout time.Duration) *rest.Config {
-	if timeout <= 0 {
-		timeout = defaultWatchTimeout
-	}
-	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripperFunc(func(req *http.Request) (*http.Response, error) {
-			query := req.URL.Query()
-			if query.Get("watch") != "true" {
-				return next.RoundTrip(req)
-			}
-			least := timeout
-			if query.Get("sendInitialEvents") == "true" {
-				least = max(timeout, syncTimeout)
-			}
-			seconds := strconv.FormatInt(watchSeconds(least), 10)
-			query.Set("timeoutSeconds", seconds)
-			query.Set("timeout", seconds+"s")
-			req = req.Clone(req.Context())
-			req.URL.RawQuery = query.Encode()
-			return next.RoundTrip(req)
-		})
-	})
-	return config
 }

@@ -147,16 +147,20 @@ func (c *Connection) close() {
 // with 429 and Retry-After, and end when the connection is closed. They have no timeout but their context's.
 func (c *Connection) REST() rest.Interface { return c.rest }
 
-// ClusterID is the UID of the kube-system Namespace of the cluster at the other end.
+// ClusterID is the UID of the kube-system Namespace of the cluster at the other end. It is empty with [Options.SkipIdentity].
 func (c *Connection) ClusterID() string { return c.clusterID }
 
 func (c *Connection) identity(ctx context.Context) (string, error) {
-	var namespace metav1.PartialObjectMetadata
+	var namespace struct {
+		Metadata struct {
+			UID string `json:"uid"`
+		} `json:"metadata"`
+	}
 	err := getJSON(ctx, c.bare.Get().AbsPath("/api/v1/namespaces", metav1.NamespaceSystem), &namespace)
-	if err == nil && namespace.UID == "" {
+	if err == nil && namespace.Metadata.UID == "" {
 		err = errNotKubernetes
 	}
-	return string(namespace.UID), err
+	return namespace.Metadata.UID, err
 }
 
 func (c *Connection) version(ctx context.Context) (string, error) {

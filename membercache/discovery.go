@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -26,7 +27,9 @@ var ErrNotServed = errors.New("not served")
 // Resource is how a member serves a kind.
 type Resource struct {
 	schema.GroupVersionResource
-	Namespaced, HasStatus, HasScale bool
+	Namespaced bool
+	// HasStatus and HasScale say whether it has those subresources.
+	HasStatus, HasScale bool
 }
 
 // discovery asks about one group and version at a time, so that a broken aggregated API affects only its own kinds.
@@ -38,93 +41,94 @@ type discovery struct {
 type groupVersion struct {
 	asking chan struct{} // held by the one caller that asks for all
 
-	// Guarded by discovery.mu.
+	// Guarded by discovery.mu. A map of kinds is replaced, and never changed.
 	kinds    map[string]Resource
 	err      error
 	answered time.Time
 }
 
-// Resolve says how the member serves a kind. Hits are remembered, and a miss is asked about again after a second.
-func (c *Connection) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
-	group := c.discovery.group(kind.GroupVersion())
-	if resource, known, err := c.discovery.lookUp(group, kind); known {
-		return resource, err
+// Resolve says how the member serves a kind, or returns [ErrNotServed]. Hits are remembered, and a miss is asked about again after a second.
+func (c *Connection) Resolve(ctx context.Context, kind schema.GroupVersionKind) (resource Resource, _ error) {
+	served, err := c.search(ctx, kind.GroupVersion(), func(kinds map[string]Resource) (found bool) {
+		resource, found = kinds[kind.Kind]
+		return found
+	})
+	if err == nil && !served {
+		err = fmt.Errorf("%s is %w", KindName(kind), ErrNotServed)
+	}
+	return resource, err
+}
+
+// KindOf says which kind a resource of the member holds. It remembers and fails as [Connection.Resolve] does.
+func (c *Connection) KindOf(ctx context.Context, resource schema.GroupVersionResource) (kind schema.GroupVersionKind, _ error) {
+	served, err := c.search(ctx, resource.GroupVersion(), func(kinds map[string]Resource) bool {
+		for name, r := range kinds {
+			if r.Resource == resource.Resource {
+				kind = resource.GroupVersion().WithKind(name)
+				return true
+			}
+		}
+		return false
+	})
+	if err == nil && !served {
+		err = fmt.Errorf("%s in %s is %w", resource.Resource, resource.GroupVersion(), ErrNotServed)
+	}
+	return kind, err
+}
+
+// search shows find the kinds that are remembered and, if those will not do, the kinds that the member serves now.
+func (c *Connection) search(ctx context.Context, gv schema.GroupVersion, find func(map[string]Resource) bool) (bool, error) {
+	group := c.discovery.group(gv)
+	if found, known, err := c.discovery.lookUp(group, find); known {
+		return found, err
 	}
 	select {
 	case group.asking <- struct{}{}:
 		defer func() { <-group.asking }()
 	case <-ctx.Done():
-		return Resource{}, context.Cause(ctx)
+		return false, context.Cause(ctx)
 	}
-	for {
-		if resource, known, err := c.discovery.lookUp(group, kind); known {
-			return resource, err
-		}
-		kinds, err := c.discover(ctx, kind.GroupVersion())
-		if ctx.Err() != nil {
-			return Resource{}, context.Cause(ctx)
-		}
-		c.discovery.mu.Lock()
-		if group.err, group.answered = err, time.Now(); err == nil {
-			group.kinds = kinds
-		}
-		c.discovery.mu.Unlock()
+	if found, known, err := c.discovery.lookUp(group, find); known {
+		return found, err
 	}
-}
-
-// KindOf says which kind a resource of the member holds. It remembers and fails as [Connection.Resolve] does.
-func (c *Connection) KindOf(ctx context.Context, resource schema.GroupVersionResource) (schema.GroupVersionKind, error) {
-	if kind, known := c.discovery.kindOf(resource); known {
-		return kind, nil
+	kinds, err := c.discover(ctx, gv)
+	if ctx.Err() != nil {
+		return false, context.Cause(ctx)
 	}
-	// No kind has the empty name, so this asks the member unless it has just answered.
-	if _, err := c.Resolve(ctx, resource.GroupVersion().WithKind("")); !errors.Is(err, ErrNotServed) && err != nil {
-		return schema.GroupVersionKind{}, err
+	c.discovery.mu.Lock()
+	defer c.discovery.mu.Unlock()
+	if group.answered = time.Now(); err != nil {
+		group.err = fmt.Errorf("discovering %s: %w", gv, err)
+		return false, group.err
 	}
-	if kind, known := c.discovery.kindOf(resource); known {
-		return kind, nil
-	}
-	return schema.GroupVersionKind{}, fmt.Errorf("%s in %s is %w", resource.Resource, resource.GroupVersion(), ErrNotServed)
-}
-
-func (d *discovery) kindOf(resource schema.GroupVersionResource) (_ schema.GroupVersionKind, known bool) {
-	group := d.group(resource.GroupVersion())
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for kind, served := range group.kinds {
-		if served.Resource == resource.Resource {
-			return resource.GroupVersion().WithKind(kind), true
-		}
-	}
-	return schema.GroupVersionKind{}, false
+	group.kinds, group.err = kinds, nil
+	return find(kinds), nil
 }
 
 func (d *discovery) group(gv schema.GroupVersion) *groupVersion {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if group := d.groups[gv]; group != nil {
+		return group
+	}
 	if d.groups == nil {
 		d.groups = map[schema.GroupVersion]*groupVersion{}
 	}
-	if d.groups[gv] == nil {
-		d.groups[gv] = &groupVersion{asking: make(chan struct{}, 1)}
-	}
+	// Users can make up any number of groups, so those that no longer answer anything go.
+	maps.DeleteFunc(d.groups, func(_ schema.GroupVersion, g *groupVersion) bool {
+		return len(g.kinds) == 0 && len(g.asking) == 0 && time.Since(g.answered) > missLifetime
+	})
+	d.groups[gv] = &groupVersion{asking: make(chan struct{}, 1)}
 	return d.groups[gv]
 }
 
-func (d *discovery) lookUp(group *groupVersion, kind schema.GroupVersionKind) (_ Resource, known bool, _ error) {
+func (d *discovery) lookUp(group *groupVersion, find func(map[string]Resource) bool) (found, known bool, _ error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	resource, served := group.kinds[kind.Kind]
-	switch {
-	case served:
-		return resource, true, nil
-	case time.Since(group.answered) > missLifetime:
-		return Resource{}, false, nil
-	case group.err != nil:
-		return Resource{}, true, fmt.Errorf("discovering %s: %w", kind.GroupVersion(), group.err)
-	default:
-		return Resource{}, true, fmt.Errorf("%s is %w", KindName(kind), ErrNotServed)
+	if find(group.kinds) {
+		return true, true, nil
 	}
+	return false, time.Since(group.answered) <= missLifetime, group.err
 }
 
 // forget makes the next Resolve of the kind ask the member. An answer that is on its way may be out of date already, so it goes to an
@@ -132,17 +136,11 @@ func (d *discovery) lookUp(group *groupVersion, kind schema.GroupVersionKind) (_
 func (d *discovery) forget(kind schema.GroupVersionKind) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	old := d.groups[kind.GroupVersion()]
-	if old == nil {
-		return
+	if old := d.groups[kind.GroupVersion()]; old != nil {
+		kinds := maps.Clone(old.kinds)
+		delete(kinds, kind.Kind)
+		d.groups[kind.GroupVersion()] = &groupVersion{asking: make(chan struct{}, 1), kinds: kinds}
 	}
-	fresh := &groupVersion{asking: make(chan struct{}, 1), kinds: map[string]Resource{}}
-	for name, resource := range old.kinds {
-		if name != kind.Kind {
-			fresh.kinds[name] = resource
-		}
-	}
-	d.groups[kind.GroupVersion()] = fresh
 }
 
 func (c *Connection) discover(ctx context.Context, gv schema.GroupVersion) (map[string]Resource, error) {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Member owns the connection to one cluster, and runs the caches that hang on it.
+// Member owns the connection to one cluster, and runs the caches that hang on it. It is safe for concurrent use.
 type Member struct {
 	name    string
 	options Options
@@ -91,7 +91,8 @@ func (m *Member) Configure(c Config) {
 // Recheck asks [Options.Admit] again about the open connection or, if there is none, tries to connect without waiting for the back-off.
 func (m *Member) Recheck() { m.recheck.send() }
 
-// Start runs the member until ctx ends, then closes its connections and waits for its goroutines. It can be called once.
+// Start runs the member until ctx ends, then closes its connections and waits for its goroutines. No trouble with the
+// cluster ends it: the only error is for a second call.
 func (m *Member) Start(ctx context.Context) error {
 	m.mu.Lock()
 	if m.started {
@@ -207,7 +208,7 @@ func cacheMessage(reason Reason) string {
 func (m *Member) publish(conn *Connection, version string) {
 	m.transition(Connected, "", func() {
 		m.conn = conn
-		m.status.ClusterID, m.status.Version = conn.clusterID, version
+		m.status.Version = version
 		close(m.connected)
 		m.connected = make(chan struct{})
 	})

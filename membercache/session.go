@@ -90,7 +90,7 @@ func (s *session[T]) fail(ctx context.Context, err error) {
 	switch code := statusCode(err); {
 	case errors.Is(err, ErrNotServed):
 		s.settle(ctx, NotServed, "the member does not serve this kind in this version", "")
-		if c.Len() > 0 {
+		if len(c.store.entries) > 0 {
 			c.replace(ctx, newStore[T](), Resource{}, s.detail)
 			c.announce()
 		}

@@ -22,27 +22,29 @@ const (
 	Whole
 )
 
-// View says which objects a set follows, and what it keeps of each. One kind's callbacks come one at a time and in order, with no lock
-// held that any method of this package takes. Different kinds' come at the same time.
+// View says which objects a set follows, and what it keeps of each.
+//
+// One kind's callbacks come one at a time and in order, and its cache waits for them. Different kinds' come at the same time.
+// They may call any method of this package.
 type View[T any] struct {
-	// The selectors are applied by the server. Namespace limits the namespaced kinds; the default is all.
-	LabelSelector, FieldSelector, Namespace string
-	// Reduce returns what to keep of an object, which it may keep or change. It is required.
+	// LabelSelector and FieldSelector are applied by the server. The default is every object.
+	LabelSelector, FieldSelector string
+	// Namespace limits the namespaced kinds. The default is all namespaces.
+	Namespace string
+	// Reduce returns the record to keep of an object, which it may keep or change. It is required. The object is only metadata unless
+	// d, the highest detail that is needed, asks for more of r.
 	Reduce func(o *unstructured.Unstructured, r Resource, d Detail) T
 	// Index, if set, returns the values under which [Cache.ByIndex] finds a record.
 	Index func(T) []string
-	// OnEvent, if set, is called after the cache has changed, with the zero T for a side that does not exist. For a deletion that a
-	// watch reported, old is the object's final state. Each fresh list calls it for every object that is there or has vanished, before
-	// OnState.
+	// OnEvent, if set, is called after a record has changed, with the zero T for a side that does not exist. For a deletion that a
+	// watch reported, old is the object's final state. Each fresh list calls it for every object that is there or has vanished, and
+	// then calls OnStatus.
 	OnEvent func(kind schema.GroupVersionKind, old, cur T)
-	// OnState, if set, is called when a cache's state or epoch has changed.
-	OnState func(kind schema.GroupVersionKind, s State, epoch uint64)
-	// OnStatus, if set, is called after OnState, and also when only the message has changed. That tells a cache whose member cannot be
-	// reached from one whose first list is under way.
+	// OnStatus, if set, is called when [Cache.Status] has changed. A new cache starts as Syncing, with no message and no call.
 	OnStatus func(CacheStatus)
 }
 
-// Set is one view of one member, with a cache for each kind that is needed.
+// Set is one view of one member, with a cache for each kind that is needed. It is safe for concurrent use.
 type Set[T any] struct {
 	member *Member
 	view   View[T]

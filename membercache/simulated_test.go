@@ -102,11 +102,9 @@ func simulate(t *testing.T, o Options) *simulated {
 		Reduce: func(o *unstructured.Unstructured, _ Resource, d Detail) string {
 			return fmt.Sprintf("%s %s %d", o.GetKind(), o.GetName(), d)
 		},
-		Index:   strings.Fields,
-		OnEvent: func(_ schema.GroupVersionKind, old, cur string) { s.note(fmt.Sprintf("event %q %q", old, cur)) },
-		OnState: func(_ schema.GroupVersionKind, state State, epoch uint64) {
-			s.note(fmt.Sprintf("on %s %d", state, epoch))
-		},
+		Index:    strings.Fields,
+		OnEvent:  func(_ schema.GroupVersionKind, old, cur string) { s.note(fmt.Sprintf("event %q %q", old, cur)) },
+		OnStatus: func(c CacheStatus) { s.note(fmt.Sprintf("on %s %d", c.State, c.Epoch)) },
 	})
 	s.Configure(Config{REST: &rest.Config{Host: server.URL}, SyncTimeout: 2 * time.Second})
 	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), funcr.New(func(_, line string) { s.note(line) }, funcr.Options{})))
@@ -154,7 +152,7 @@ func TestSimulatedNeedsAreCountedAndDetailFollowsThem(t *testing.T) {
 		t.Error("Synced with less detail than was asked for")
 	}
 	eventually(t, "a second epoch", func() bool { return s.noted("on Synced 2") == 1 })
-	if got, _ := cache.Get("", "list-2"); got != "ConfigMap list-2 2" || cache.Len() != 1 || len(cache.ByIndex("list-1")) != 0 {
+	if got, _ := cache.Get("", "list-2"); got != "ConfigMap list-2 2" || len(cache.List()) != 1 || len(cache.ByIndex("list-1")) != 0 {
 		t.Errorf("the cache holds %q", cache.List())
 	}
 	if s.noted(`event "ConfigMap list-1 0" ""`) != 1 {
@@ -222,4 +220,26 @@ func TestSimulatedNoWriteReachesAReplacedCluster(t *testing.T) {
 		t.Errorf("the write gave %v, and the server has had %d", err, s.writes.Load())
 	}
 	eventually(t, "the caller's reason", func() bool { return s.Status().Reason == "Replaced" })
+}
+
+func TestSimulatedMadeUpGroupsAreForgotten(t *testing.T) {
+	s := simulate(t, Options{})
+	conn, _ := s.Connection()
+	if kind, err := conn.KindOf(t.Context(), configMap.GroupVersion().WithResource("configmaps")); kind != configMap {
+		t.Fatalf("got %v, %v", kind, err)
+	}
+	madeUp := func(i int) schema.GroupVersionKind {
+		return schema.GroupVersionKind{Group: fmt.Sprint("g", i), Version: "v1", Kind: "Widget"}
+	}
+	asked := 0
+	eventually(t, "the first to go", func() bool {
+		if _, err := conn.Resolve(t.Context(), madeUp(asked)); !errors.Is(err, ErrNotServed) {
+			t.Fatal(err)
+		}
+		asked++
+		return conn.discovery.groups[madeUp(0).GroupVersion()] == nil
+	})
+	if conn.discovery.groups[configMap.GroupVersion()] == nil {
+		t.Error("a group that exists went too")
+	}
 }

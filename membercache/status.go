@@ -20,15 +20,20 @@ import (
 // Reason says why a member is or is not connected. Callers may add their own, through [Config.Err] and [Options.Admit].
 type Reason string
 
-// The reasons that this package gives.
+// The reasons that this package gives, beside [Forbidden].
 const (
 	// Connecting means that there is no verdict yet on the current configuration.
-	Connecting        Reason = "Connecting"
-	Connected         Reason = "Connected"
+	Connecting Reason = "Connecting"
+	// Connected means that [Member.Connection] has one to give.
+	Connected Reason = "Connected"
+	// InvalidKubeconfig means that no client can be built from the configuration.
 	InvalidKubeconfig Reason = "InvalidKubeconfig"
-	UnsafeKubeconfig  Reason = "UnsafeKubeconfig"
-	Unauthorized      Reason = "Unauthorized"
-	Unreachable       Reason = "Unreachable"
+	// UnsafeKubeconfig means that the kubeconfig would read a local file, or run a program that is not allowed.
+	UnsafeKubeconfig Reason = "UnsafeKubeconfig"
+	// Unauthorized means that the server rejects the credentials, or that their plugin fails.
+	Unauthorized Reason = "Unauthorized"
+	// Unreachable means that the server does not answer, or not as a healthy Kubernetes API server does.
+	Unreachable Reason = "Unreachable"
 )
 
 // Forbidden is both a [Reason] and a [State]: the credentials may not identify the cluster, or may not list or watch a kind.
@@ -40,6 +45,7 @@ type Error struct {
 	Message string
 }
 
+// Error returns the message.
 func (e *Error) Error() string { return e.Message }
 
 func errorf(reason Reason, format string, args ...any) *Error {
@@ -71,12 +77,13 @@ const (
 
 // Status describes a member at one moment.
 type Status struct {
-	Reason  Reason
+	Reason Reason
+	// Message gives the cause. It is empty when Connected.
 	Message string
 	// Since is when Reason last changed.
 	Since time.Time
-	// ClusterID is the UID of the kube-system Namespace, and Version the server's, as of the last admitted connection.
-	ClusterID, Version string
+	// Version is the server's, as of the last admitted connection.
+	Version string
 	// Caches has one row for each kind that is needed, sorted. Of several sets that need one kind, it shows the worst.
 	Caches []CacheStatus
 }
@@ -87,9 +94,9 @@ type CacheStatus struct {
 	State State
 	// Message gives the cause. It is empty when Synced, and while Syncing as long as nothing has gone wrong.
 	Message string
-	// Resource is valid when Synced.
+	// Resource is how the member served the kind at the last list.
 	Resource Resource
-	// Epoch grows with each fresh list. Resource versions from different epochs cannot be compared.
+	// Epoch is 0 until the first list, and grows with each. Resource versions from different epochs cannot be compared.
 	Epoch uint64
 }
 

@@ -11,11 +11,13 @@ type entry[T any] struct {
 // store is a map of records with one index. Its owner locks it.
 type store[T any] struct {
 	entries map[objectKey]entry[T]
-	index   map[string]map[objectKey]struct{}
+	// A value that has only ever had one key is in lone, because most have, and a map for each would outweigh the records.
+	lone   map[string]objectKey
+	shared map[string]map[objectKey]struct{}
 }
 
 func newStore[T any]() *store[T] {
-	return &store[T]{entries: map[objectKey]entry[T]{}, index: map[string]map[objectKey]struct{}{}}
+	return &store[T]{entries: map[objectKey]entry[T]{}, lone: map[string]objectKey{}, shared: map[string]map[objectKey]struct{}{}}
 }
 
 // put returns the record that it replaced, or the zero T.
@@ -23,10 +25,14 @@ func (s *store[T]) put(key objectKey, e entry[T]) T {
 	old := s.remove(key)
 	s.entries[key] = e
 	for _, value := range e.values {
-		if s.index[value] == nil {
-			s.index[value] = map[objectKey]struct{}{}
+		if keys := s.shared[value]; keys != nil {
+			keys[key] = struct{}{}
+		} else if other, taken := s.lone[value]; taken {
+			s.shared[value] = map[objectKey]struct{}{other: {}, key: {}}
+			delete(s.lone, value)
+		} else {
+			s.lone[value] = key
 		}
-		s.index[value][key] = struct{}{}
 	}
 	return old
 }
@@ -35,8 +41,9 @@ func (s *store[T]) remove(key objectKey) T {
 	old := s.entries[key]
 	delete(s.entries, key)
 	for _, value := range old.values {
-		if delete(s.index[value], key); len(s.index[value]) == 0 {
-			delete(s.index, value)
+		delete(s.lone, value)
+		if delete(s.shared[value], key); len(s.shared[value]) == 0 {
+			delete(s.shared, value)
 		}
 	}
 	return old.record
@@ -54,7 +61,10 @@ func (c *Cache[T]) Get(namespace, name string) (T, bool) {
 func (c *Cache[T]) ByIndex(value string) []T {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	keys := c.store.index[value]
+	if key, lone := c.store.lone[value]; lone {
+		return []T{c.store.entries[key].record}
+	}
+	keys := c.store.shared[value]
 	records := make([]T, 0, len(keys))
 	for key := range keys {
 		records = append(records, c.store.entries[key].record)
@@ -71,11 +81,4 @@ func (c *Cache[T]) List() []T {
 		records = append(records, e.record)
 	}
 	return records
-}
-
-// Len returns the number of records.
-func (c *Cache[T]) Len() int {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return len(c.store.entries)
 }

@@ -28,7 +28,7 @@ func (m *Member) view() membercache.View[*record] {
 		Reduce:        m.reduce,
 		Index:         func(r *record) []string { return r.parents },
 		OnEvent:       m.onEvent,
-		OnState:       m.onState,
+		OnStatus:      m.onStatus,
 	}
 }
 
@@ -129,7 +129,8 @@ func (m *Member) wakeFor(ref Ref, except *slot, records ...*record) (woken int, 
 	return len(slots), strays
 }
 
-func (m *Member) onState(gvk schema.GroupVersionKind, state membercache.State, epoch uint64) {
+func (m *Member) onStatus(status membercache.CacheStatus) {
+	gvk, state, epoch := status.Kind, status.State, status.Epoch
 	var strays []stray
 	owners := map[*slot]bool{}
 	m.mu.Lock()

@@ -62,9 +62,7 @@ func newMember(path string) *membercache.Member {
 				fmt.Println(name, "has lost", old)
 			}
 		},
-		OnState: func(kind schema.GroupVersionKind, s membercache.State, _ uint64) {
-			fmt.Println(name, kind.Kind, "is", s)
-		},
+		OnStatus: func(s membercache.CacheStatus) { fmt.Println(name, s.Kind.Kind, "is", s.State, s.Message) },
 	})
 	set.Need(schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, membercache.Metadata)
 	return member

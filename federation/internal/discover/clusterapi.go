@@ -59,8 +59,8 @@ func (d *discoverer) followClusters(ctx context.Context, queue workqueue.TypedRa
 					wake(cur.name + clusterAPISuffix)
 				}
 			},
-			OnState: func(kind schema.GroupVersionKind, state membercache.State, _ uint64) {
-				c.chooseVersion(kind, state)
+			OnStatus: func(status membercache.CacheStatus) {
+				c.chooseVersion(status.Kind, status.State)
 				secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
 				if err := d.client.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{clusterAPILabel}); err != nil && ctx.Err() == nil {
 					klog.FromContext(ctx).Error(err, "Cannot list the Secrets of Cluster API", "namespace", namespace)

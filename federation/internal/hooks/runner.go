@@ -155,11 +155,11 @@ func (r *runner) followKind(ctx context.Context, kind schema.GroupVersionKind) {
 			return newObject(o)
 		},
 		OnEvent: r.parentChanged,
-		OnState: func(_ schema.GroupVersionKind, state membercache.State, _ uint64) {
-			if state == membercache.NotServed {
+		OnStatus: func(status membercache.CacheStatus) {
+			if status.State == membercache.NotServed {
 				cancel()
 			}
-			if state == membercache.Synced {
+			if status.State == membercache.Synced {
 				r.mu.Lock()
 				r.listed = true
 				r.mu.Unlock()

@@ -40,7 +40,7 @@ func (r *Registry) newMember(c *v1alpha1.MemberCluster) *Member {
 		Name:       c.Name,
 		UID:        c.UID,
 		done:       make(chan struct{}),
-		metrics:    memberMetrics{name: c.Name, hosts: sets.New[string]()},
+		metrics:    memberMetrics{name: c.Name, kinds: map[string]kindMetrics{}, hosts: sets.New[string]()},
 		recorded:   kindsOf(c.Status.Caches),
 		superseded: sets.New[string](),
 	}
@@ -53,7 +53,6 @@ func (r *Registry) newMember(c *v1alpha1.MemberCluster) *Member {
 	m.Cache = membercache.New(c.Name, membercache.Options{
 		ProbeInterval: r.options.ProbeInterval,
 		Admit:         func(clusterID string) error { return r.identities.admit(m.Name, clusterID) },
-		OnCacheState:  m.metrics.cacheChanged,
 		OnChange: func() {
 			status := m.Cache.Status()
 			m.metrics.set(status)

@@ -53,9 +53,15 @@ var requestsByHost = func() *prometheus.CounterVec {
 type memberMetrics struct {
 	name string
 
-	mu    sync.Mutex
-	kinds map[string]bool // those that have series, and whether each is synced
-	hosts sets.Set[string]
+	mu        sync.Mutex
+	connected bool
+	kinds     map[string]kindMetrics // those that have series
+	hosts     sets.Set[string]
+}
+
+type kindMetrics struct {
+	state membercache.State
+	since time.Time // when the sync began that is under way
 }
 
 // calls notes an address of the member.
@@ -68,48 +74,51 @@ func (m *memberMetrics) calls(config *rest.Config) {
 }
 
 func (m *memberMetrics) set(status membercache.Status) {
-	kinds := map[string]bool{}
+	connected := status.Reason == membercache.Connected
+	memberReady.WithLabelValues(m.name).Set(gaugeValue(connected))
+	// Of a kind's versions, the one that is furthest behind counts.
+	states := map[string]membercache.State{}
 	for _, c := range status.Caches {
-		kind := c.Kind.GroupKind().String()
-		otherVersions, seen := kinds[kind]
-		kinds[kind] = c.State == membercache.Synced && (otherVersions || !seen)
+		if kind := c.Kind.GroupKind().String(); states[kind] == "" || states[kind] == membercache.Synced || c.State == membercache.TimedOut {
+			states[kind] = c.State
+		}
 	}
-	memberReady.WithLabelValues(m.name).Set(gaugeValue(status.Reason == membercache.Connected))
-	m.replaceKinds(kinds)
-}
-
-func (m *memberMetrics) replaceKinds(kinds map[string]bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.dropKindsBut(states)
+	for kind, state := range states {
+		k, known := m.kinds[kind]
+		if !known || !m.connected || k.state != membercache.Syncing && k.state != membercache.TimedOut {
+			k.since = time.Now()
+		}
+		if state != k.state {
+			cacheSynced.WithLabelValues(m.name, kind).Set(gaugeValue(state == membercache.Synced))
+			// An alert on the increase needs the zero that came before.
+			cacheSyncTimeouts.WithLabelValues(m.name, kind).Add(gaugeValue(state == membercache.TimedOut))
+			if state == membercache.Synced {
+				cacheSyncSeconds.Observe(time.Since(k.since).Seconds())
+			}
+		}
+		m.kinds[kind] = kindMetrics{state, k.since}
+	}
+	m.connected = connected
+}
+
+func (m *memberMetrics) dropKindsBut(staying map[string]membercache.State) {
 	for kind := range m.kinds {
-		if _, stays := kinds[kind]; !stays {
+		if _, stays := staying[kind]; !stays {
+			delete(m.kinds, kind)
 			cacheSynced.DeleteLabelValues(m.name, kind)
 			cacheSyncTimeouts.DeleteLabelValues(m.name, kind)
 		}
 	}
-	for kind, synced := range kinds {
-		cacheSynced.WithLabelValues(m.name, kind).Set(gaugeValue(synced))
-		// An alert on the increase needs the zero that came before.
-		cacheSyncTimeouts.WithLabelValues(m.name, kind).Add(0)
-	}
-	m.kinds = kinds
-}
-
-func (m *memberMetrics) cacheChanged(c membercache.CacheStatus, elapsed time.Duration) {
-	if c.State == membercache.Synced {
-		cacheSyncSeconds.Observe(elapsed.Seconds())
-	}
-	if c.State == membercache.TimedOut {
-		cacheSyncTimeouts.WithLabelValues(m.name, c.Kind.GroupKind().String()).Inc()
-	}
 }
 
 func (m *memberMetrics) remove() {
-	m.replaceKinds(nil)
 	memberReady.DeleteLabelValues(m.name)
-	cacheSyncTimeouts.DeletePartialMatch(prometheus.Labels{"member": m.name})
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.dropKindsBut(nil)
 	for host := range m.hosts {
 		requestsByHost.DeletePartialMatch(prometheus.Labels{"host": host})
 	}

@@ -113,7 +113,7 @@ func (t *Tracker) open(s scope) *watch {
 		OnEvent: func(_ schema.GroupVersionKind, old, cur *Object) {
 			notify(func(r Rule) bool { return r.concerns(s, old, cur) })
 		},
-		OnState: func(schema.GroupVersionKind, membercache.State, uint64) { notify(func(Rule) bool { return true }) },
+		OnStatus: func(membercache.CacheStatus) { notify(func(Rule) bool { return true }) },
 	})
 	w.set.Need(s.kind, membercache.Whole)
 	w.cache = w.set.Cache(s.kind)

@@ -99,9 +99,9 @@ func (t *Tracker) watchOf(s scope) *watch {
 		Reduce: func(o *unstructured.Unstructured, _ membercache.Resource, _ membercache.Detail) *record {
 			return newRecord(o)
 		},
-		Index:   (*record).labelTerms,
-		OnEvent: func(_ schema.GroupVersionKind, old, cur *record) { t.objectChanged(w, old, cur) },
-		OnState: func(_ schema.GroupVersionKind, state membercache.State, _ uint64) { t.stateChanged(w, state) },
+		Index:    (*record).labelTerms,
+		OnEvent:  func(_ schema.GroupVersionKind, old, cur *record) { t.objectChanged(w, old, cur) },
+		OnStatus: func(status membercache.CacheStatus) { t.stateChanged(w, status.State) },
 	})
 	w.set.Need(s.kind, membercache.Metadata)
 	w.cache = w.set.Cache(s.kind)
