@@ -29,7 +29,7 @@ func TestCheck(t *testing.T) {
 		{up, "", "{metadata: {generation: 2}, status: {phase: Up, observedGeneration: 2}}", v1alpha1.StateReady, ""},
 		{"self.l.all(a, self.l.all(b, self.l.all(c, a == c)))", "", "l: " + long, v1alpha1.StateProgressing, "cost limit"},
 		{"[self.v]" + strings.Repeat(".map(a, a + a)", 21) + ".size() == 1", "", "v: Widget", v1alpha1.StateProgressing, "cost limit"},
-		{"[self.v]" + strings.Repeat(".map(a, a + a)", 21) + ".size() == 1", "", "v: [1, 2]", v1alpha1.StateProgressing, "cost limit"},
+		{"[self.v]" + strings.Repeat(".map(a, a + a)", 40) + "[0]", "", "v: [1, 2]", v1alpha1.StateProgressing, "gives a list"},
 		{"self.l.map(a, a + 1).size() == 201 && self.v + self.v == 'aa'", "", "{v: a, l: " + long + "}", v1alpha1.StateReady, ""},
 		{"self.data[self.data.key] == ''", "", "{kind: Secret, data: {key: hunter2}}", v1alpha1.StateProgressing, "withheld"},
 	} {
@@ -52,6 +52,8 @@ func TestCompileErrors(t *testing.T) {
 		{"self.a ==", "", "ready: line 1, column 10"},
 		{"true", "status.a", "failed: line 1, column 1: undeclared reference to 'status'"},
 		{"[self.a].all(s, s.replace('', s) == s)", "", "ready: a health check cannot call replace"},
+		{"self.a.all(b, c.exists(d, d))", "", "ready: line 1, column 15: undeclared reference to 'c'"},
+		{strings.Repeat("[", 200) + strings.Repeat("]", 200) + " == []", "", "ready: expression recursion limit exceeded: 50; an expression may be"},
 		{"'Up'", "", "ready: the expression gives a string"},
 	} {
 		if _, err := Compile(c[0], c[1]); err == nil || !strings.HasPrefix(err.Error(), c[2]) {
