@@ -37,6 +37,7 @@ func TestLimits(t *testing.T) {
 	}
 	eachNode := object("$(hanse.node)", "1")
 	kinds, versions := strings.Replace(eachNode, "Widget", "Widget$(hanse.node)", 1), strings.Replace(eachNode, "/v1", "/v1$(hanse.node)", 1)
+	room := 3<<20 - len(object("w", `""`))
 	const long = "$(hanse.cluster.annotation.long)"
 	m := &placement.Member{Name: "m", Annotations: map[string]string{"long": strings.Repeat("x", 256<<10)}}
 	for _, c := range []struct {
@@ -55,15 +56,25 @@ func TestLimits(t *testing.T) {
 		{name: "kinds at the limit", manifest: kinds, nodes: 200},
 		{name: "kinds", manifest: kinds, nodes: 201, want: "at least 201 kinds; the limit is 200"},
 		{name: "versions of a kind", manifest: versions, nodes: 201, want: "at least 201 kinds; the limit is 200"},
-		{name: "a child at the limit", manifest: object("w", text(long, 11))},
-		{name: "a child", manifest: object("w", text(long, 12)), want: "the child takes 31458"},
+		{name: "children at the limit", manifest: object("$(hanse.node)", "1"), nodes: 50_000},
+		{name: "a child at the limit", manifest: object("w", text("x", room))},
+		{name: "a child", manifest: object("w", text("x", room+1)), want: "the child takes 3145729 bytes; the limit is 3145728: split the object"},
+		{name: "a child of escapes", manifest: object("w", text("<", room/6+1)), want: "the limit is 3145728"},
+		{name: "variables at the limit", manifest: object("w", text(long, 11))},
+		{name: "variables that just exceed it", manifest: object("w", text(long, 12)), want: "the child takes 31458"},
+		{name: "fan-out at the limit", manifest: object("$(hanse.node)", text("x", 2<<20-len(object("$(hanse.node)", `""`)))), nodes: 32},
+		{name: "ignoreFields at the limit", manifest: eachNode, nodes: 1024, ignore: "{paths: [" + strings.Repeat("/"+strings.Repeat("a", 1007)+",", 64) + "]}"},
+		{name: "ignoreFields", manifest: eachNode, nodes: 1025, ignore: "{paths: [" + strings.Repeat("/"+strings.Repeat("a", 1007)+",", 64) + "]}",
+			want: "at least 67174400 bytes; the limit is 67108864: give the entries narrower targets"},
+		{name: "shifting a list", manifest: object("w", "["+strings.Repeat("0,", 200_000)+"0]"), want: "steps; the limit is 10000000",
+			overrides: "{patch: [" + strings.Repeat("{op: remove, path: /spec/0},", 1000) + "]}"},
 		{name: "variables", manifest: object("w", text(long, 30_000)), want: "variables make the child at least 3407872 bytes; the limit is 3145728"},
 		{name: "fan-out", manifest: object("$(hanse.node)", text("x", 1<<20)), nodes: 5000, want: "children would take 5243"},
 		{name: "fan-out of a variable", manifest: object("$(hanse.node)", text(long, 8)), nodes: 5000, want: "the limit is 67108864"},
 		{name: "a long merged list", manifest: pod("p", env(0, 1000)), overrides: "{merge: {spec: " + env(500, 1500) + "}}"},
-		{name: "a merged list", manifest: pod("p", env(0, 20_000)), overrides: "{merge: {spec: " + env(0, 1) + "}}", want: "comparisons; the limit is 10000000"},
+		{name: "a merged list", manifest: pod("p", env(0, 20_000)), overrides: "{merge: {spec: " + env(0, 1) + "}}", want: "steps; the limit is 10000000: replace a long list whole"},
 		{name: "a list that a merge passes by", manifest: pod("p", env(0, 20_000)), overrides: "{merge: {spec: {containers: [{name: c, args: [a]}]}}}"},
-		{name: "fan-out of a merged list", manifest: pod("$(hanse.node)", env(0, 1000)), nodes: 20, want: "comparisons",
+		{name: "fan-out of a merged list", manifest: pod("$(hanse.node)", env(0, 1000)), nodes: 20, want: "steps",
 			overrides: "{merge: {spec: " + env(0, 1) + "}}"},
 		{name: "fan-out of ignoreFields", manifest: list(10_000), ignore: "{paths: [" + strings.Repeat("/a, ", 400) + "/a]}", want: "would read at least"},
 		{name: "fan-out of a patch", manifest: object("$(hanse.node)", "1"), nodes: 5000, want: "would read at least",
@@ -91,7 +102,7 @@ func TestLimitOnAllMembers(t *testing.T) {
 	template := compile(t, "manifests: ["+configMap("a", "k: $(hanse.cluster)")+"]")
 	render(t, template, eu)
 	// Half a gigabyte of real children would show no more.
-	template.memo.bytes = maxParentBytes
+	template.memo.bytes = maxParentBytes.most
 	us := member("us-1", "us")
 	if _, err := template.Render(us, nil); !errors.Is(err, ErrLimit) {
 		t.Fatalf("got %v", err)

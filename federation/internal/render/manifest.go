@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 
@@ -51,6 +52,17 @@ func decode(raw []byte) (map[string]any, error) {
 	return object, nil
 }
 
+// read returns an object of the spec, and its JSON. That is the entry's own bytes, unless the entry was built from an object.
+func read(entry *runtime.RawExtension) (object map[string]any, raw []byte, err error) {
+	if raw, err = entry.MarshalJSON(); err != nil {
+		return nil, nil, errors.New("it cannot be written as JSON")
+	}
+	if object, err = decode(raw); err == nil {
+		_, err = measure(object)
+	}
+	return object, raw, err
+}
+
 // refOf returns an object's identity. One that names no namespace is in its parent's.
 func (t *Template) refOf(object map[string]any) propagate.Ref {
 	o := unstructured.Unstructured{Object: object}
@@ -65,23 +77,13 @@ func (t *Template) refOf(object map[string]any) propagate.Ref {
 func (t *Template) addManifests(spec *v1alpha1.ParentSpec) error {
 	for i, entry := range spec.Manifests {
 		field := fmt.Sprintf("manifests[%d]", i)
-		raw, err := entry.MarshalJSON() // the entry's own bytes, unless it was built from an object
-		if err != nil {
-			return fmt.Errorf("%s: it cannot be written as JSON", field)
-		}
-		object, err := decode(raw)
-		if err == nil {
-			_, err = measure(object)
-		}
+		object, raw, err := read(&entry)
 		if err != nil {
 			return fmt.Errorf("%s: %w", field, err)
 		}
 		if err := t.addManifest(field, object, raw); err != nil {
 			return err
 		}
-	}
-	if err := within("there are %d manifests, counting the items of lists", len(t.manifests), maxManifests); err != nil {
-		return err
 	}
 	for i := range t.manifests {
 		if m := &t.manifests[i]; m.perNode && spec.Placement.Nodes == nil {
@@ -105,7 +107,7 @@ func (t *Template) addManifest(field string, object map[string]any, raw []byte) 
 	}
 	perNode := slices.Contains(variablesIn(ref.Name), variable{kind: nodeName})
 	t.manifests = append(t.manifests, manifest{field: field, ref: ref, raw: raw, variables: variablesIn(object), perNode: perNode})
-	return nil
+	return maxManifests.check("there are at least %d manifests, counting the items of lists", len(t.manifests))
 }
 
 func (t *Template) addItems(field string, value any) error {
@@ -126,65 +128,13 @@ func (t *Template) addItems(field string, value any) error {
 	return nil
 }
 
-func (t *Template) addSources(sources []*unstructured.Unstructured) error {
-	if err := within("there are %d manifests and sources", len(t.manifests)+len(sources), maxChildren); err != nil {
-		return err
-	}
-	size := 0
+func (t *Template) addSources(sources []*unstructured.Unstructured) (err error) {
 	for _, source := range sources {
 		m := manifest{ref: t.refOf(source.Object)}
-		var err error
 		if m.raw, err = json.Marshal(source.Object); err != nil {
 			return fmt.Errorf("%s: it cannot be written as JSON", &m)
-		}
-		size += len(m.raw)
-		if err := within("the sources take at least %d bytes", size, maxMemberBytes); err != nil {
-			return err
 		}
 		t.manifests = append(t.manifests, m)
 	}
 	return nil
-}
-
-// targetKey is a v1alpha1.Target that can be compared. Any group is not the same as the core group.
-type targetKey struct {
-	propagate.Ref
-	hasGroup bool
-}
-
-func keyOf(t v1alpha1.Target) targetKey {
-	key := targetKey{Ref: propagate.Ref{Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}}
-	if t.Group != nil {
-		key.Group, key.hasGroup = *t.Group, true
-	}
-	return key
-}
-
-// matchTargets finds the manifests that each of the spec's targets matches. Only 16 targets can match a manifest, one for each choice
-// of fields to leave out, so the cost is the sum of the two numbers and not their product.
-func (t *Template) matchTargets(spec *v1alpha1.ParentSpec) map[targetKey][]int {
-	matches := map[targetKey][]int{}
-	for _, o := range spec.Overrides {
-		matches[keyOf(o.Target)] = nil
-	}
-	for _, f := range spec.IgnoreFields {
-		matches[keyOf(f.Target)] = nil
-	}
-	for _, c := range spec.HealthChecks {
-		matches[keyOf(c.Target)] = nil
-	}
-	for i := 0; i < len(t.manifests) && len(matches) > 0; i++ {
-		for omitted := range 16 {
-			key := targetKey{Ref: t.manifests[i].ref, hasGroup: omitted&1 == 0}
-			for bit, field := range [...]*string{&key.Group, &key.Kind, &key.Namespace, &key.Name} {
-				if omitted&(1<<bit) != 0 {
-					*field = ""
-				}
-			}
-			if list, used := matches[key]; used && (len(list) == 0 || list[len(list)-1] != i) {
-				matches[key] = append(list, i)
-			}
-		}
-	}
-	return matches
 }

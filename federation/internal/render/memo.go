@@ -43,7 +43,7 @@ type sharedChild struct {
 	key         digest
 	child       *propagate.Child
 	apiVersion  string
-	work        comparisons
+	work        listSteps
 	size, users int
 }
 
@@ -71,7 +71,7 @@ func (t *Template) Render(m *placement.Member, nodes []placement.Match) ([]*prop
 	r := t.render(m, nodes)
 	c.hold(r)
 	c.release(last.rendering)
-	if err := within("the children of all members would take %d bytes", c.bytes, maxParentBytes); err != nil {
+	if err := maxParentBytes.check("the children of all members would take %d bytes", c.bytes); err != nil {
 		// This is not remembered, because other members may yet make room.
 		c.release(r)
 		delete(c.members, m.Name)
@@ -105,7 +105,7 @@ func (t *Template) render(m *placement.Member, nodes []placement.Match) *renderi
 		return known
 	}
 	r := &rendering{key: key, children: make([]*propagate.Child, len(recipes)), parts: make([]*sharedChild, len(recipes))}
-	seen, size, work := make(map[propagate.Ref]*manifest, len(recipes)), 0, comparisons(0)
+	seen, size, work := make(map[propagate.Ref]*manifest, len(recipes)), 0, listSteps(0)
 	// Kinds are counted after rendering, because overrides and variables can change them.
 	kinds := map[[2]string]bool{}
 	for i, recipe := range recipes {
@@ -124,8 +124,8 @@ func (t *Template) render(m *placement.Member, nodes []placement.Match) *renderi
 		kinds[[2]string{part.apiVersion, ref.Kind}] = true
 		if err := cmp.Or(
 			work.check(),
-			within("the member's children would take at least %d bytes", size, maxMemberBytes),
-			within("the member's children would be of at least %d kinds", len(kinds), maxKinds),
+			maxMemberBytes.check("the member's children would take at least %d bytes", size),
+			maxKinds.check("the member's children would be of at least %d kinds", len(kinds)),
 		); err != nil {
 			return &rendering{err: err}
 		}

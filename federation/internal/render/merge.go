@@ -14,7 +14,7 @@ import (
 )
 
 // merge applies a merge patch to object, which it takes over.
-func merge(object map[string]any, raw []byte, work *comparisons) (map[string]any, error) {
+func merge(object map[string]any, raw []byte, work *listSteps) (map[string]any, error) {
 	patch, err := decode(raw)
 	if err != nil {
 		return nil, err
@@ -104,17 +104,17 @@ func (m openMeta) lookup(find metaLookup, key string) (strategicpatch.LookupPatc
 	return openMeta{}, strategicpatch.PatchMeta{}, nil
 }
 
-// comparisons counts what the strategic merges of one member cost. Merging two lists compares each element with each other one.
-type comparisons int
+// listSteps counts what the overrides of one member cost in lists. Merging two lists compares each element with each other one.
+type listSteps int
 
-func (c *comparisons) check() error {
-	return within("merging the member's lists would take at least %d comparisons", int(*c), maxComparisons)
+func (c *listSteps) check() error {
+	return maxListSteps.check("editing the member's lists would take at least %d steps", int(*c))
 }
 
 // add counts merging patch into whichever of objects it may turn out to belong to.
-func (c *comparisons) add(objects []any, patch map[string]any, meta strategicpatch.LookupPatchMeta) {
+func (c *listSteps) add(objects []any, patch map[string]any, meta strategicpatch.LookupPatchMeta) {
 	for _, key := range slices.Sorted(maps.Keys(patch)) {
-		if *c += comparisons(len(objects)); *c > maxComparisons {
+		if *c += listSteps(len(objects)); int(*c) > maxListSteps.most {
 			return
 		}
 		// A directive such as $setElementOrder/env works on the list that it names.
@@ -140,14 +140,14 @@ func (c *comparisons) add(objects []any, patch map[string]any, meta strategicpat
 	}
 }
 
-func (c *comparisons) addList(lists, patch []any, meta strategicpatch.LookupPatchMeta) {
+func (c *listSteps) addList(lists, patch []any, meta strategicpatch.LookupPatchMeta) {
 	// An element may also be merged into an earlier one of the same patch.
 	elements, longest := slices.Clone(patch), 0
 	for _, list := range lists {
 		list, _ := list.([]any)
 		elements, longest = append(elements, list...), max(longest, len(list))
 	}
-	*c += comparisons((longest + len(patch)) * (longest + len(patch)))
+	*c += listSteps((longest + len(patch)) * (longest + len(patch)))
 	for _, element := range patch {
 		if element, ok := element.(map[string]any); ok {
 			c.add(elements, element, meta)

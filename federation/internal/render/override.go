@@ -44,14 +44,8 @@ func compileOverride(index int, spec *v1alpha1.Override) (o override, err error)
 		}
 	}
 	if spec.Merge != nil {
-		if o.merge, err = spec.Merge.MarshalJSON(); err != nil {
-			return o, fmt.Errorf("%s.merge: it cannot be written as JSON", field)
-		}
-		value, err := decode(o.merge)
-		if err == nil {
-			_, err = measure(value)
-		}
-		if err != nil {
+		var value map[string]any
+		if value, o.merge, err = read(spec.Merge); err != nil {
 			return o, fmt.Errorf("%s.merge: %w", field, err)
 		}
 		values, o.size = append(values, value), o.size+len(o.merge)
@@ -84,11 +78,11 @@ func (o *override) cost(m *manifest) int {
 }
 
 // override applies o to object, which it takes over.
-func (t *Template) override(o *override, object map[string]any, work *comparisons) (_ map[string]any, err error) {
+func (t *Template) override(o *override, object map[string]any, work *listSteps) (_ map[string]any, err error) {
 	ref, marks := t.refOf(object), marksOf(object)
 	apiVersion, _ := object["apiVersion"].(string)
 	for i, op := range o.patch {
-		if err := applyOperation(object, op); err != nil {
+		if err := applyOperation(object, op, work); err != nil {
 			return nil, fmt.Errorf("overrides[%d].patch[%d]: %s %s: %w", o.index, i, op.Op, op.Path, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -25,47 +26,65 @@ var (
 	errAbsent     = errors.New("there is nothing at that path; add sets a field whether it is there or not")
 )
 
-func applyOperation(object map[string]any, op v1alpha1.PatchOperation) error {
+// movesPerStep is how many elements of a list can be shifted in the time of one comparison.
+const movesPerStep = 16
+
+// splitPointer returns the keys of a JSON pointer.
+func splitPointer(pointer string) []string {
+	steps := strings.Split(pointer, "/")[1:]
+	for i := range steps {
+		steps[i] = unescape.Replace(steps[i])
+	}
+	return steps
+}
+
+func applyOperation(object map[string]any, op v1alpha1.PatchOperation, work *listSteps) error {
 	value, err := operand(op)
 	if err == nil {
-		_, err = edit(object, op.Op, strings.Split(op.Path, "/")[1:], value)
+		_, err = editor{op.Op, work}.edit(object, splitPointer(op.Path), value)
 	}
 	if op.Op == opRemove && errors.Is(err, errAbsent) {
 		return nil
 	}
-	return err
+	return cmp.Or(err, work.check())
+}
+
+// editor does one operation.
+type editor struct {
+	op   string
+	work *listSteps
 }
 
 // edit returns node with the operation done at path. It changes nothing if it fails.
-func edit(node any, op string, path []string, value any) (any, error) {
-	step := unescape.Replace(path[0])
-	if node == nil && op == opAdd {
+func (e editor) edit(node any, path []string, value any) (any, error) {
+	step := path[0]
+	if node == nil && e.op == opAdd {
 		if node = (map[string]any{}); step == "-" {
 			node = []any{}
 		}
 	}
 	switch node := node.(type) {
 	case map[string]any:
-		return editMap(node, step, op, path[1:], value)
+		return e.editMap(node, step, path[1:], value)
 	case []any:
-		return editList(node, step, op, path[1:], value)
+		return e.editList(node, step, path[1:], value)
 	}
-	if op == opAdd {
+	if e.op == opAdd {
 		return nil, fmt.Errorf("what should hold %q is neither a map nor a list", step)
 	}
 	return nil, errAbsent
 }
 
-func editMap(node map[string]any, key, op string, rest []string, value any) (_ any, err error) {
+func (e editor) editMap(node map[string]any, key string, rest []string, value any) (_ any, err error) {
 	item, found := node[key]
 	switch {
-	case !found && op != opAdd:
+	case !found && e.op != opAdd:
 		return nil, errAbsent
 	case len(rest) > 0:
-		if value, err = edit(item, op, rest, value); err != nil {
+		if value, err = e.edit(item, rest, value); err != nil {
 			return nil, err
 		}
-	case op == opRemove:
+	case e.op == opRemove:
 		delete(node, key)
 		return node, nil
 	}
@@ -73,7 +92,7 @@ func editMap(node map[string]any, key, op string, rest []string, value any) (_ a
 	return node, nil
 }
 
-func editList(node []any, step, op string, rest []string, value any) (_ any, err error) {
+func (e editor) editList(node []any, step string, rest []string, value any) (_ any, err error) {
 	i := len(node)
 	if step != "-" {
 		if i, err = strconv.Atoi(step); err != nil || i < 0 || strconv.Itoa(i) != step {
@@ -81,17 +100,19 @@ func editList(node []any, step, op string, rest []string, value any) (_ any, err
 		}
 	}
 	switch {
-	case op == opAdd && len(rest) == 0 && i <= len(node):
+	case e.op == opAdd && len(rest) == 0 && i <= len(node):
+		*e.work += listSteps((len(node) - i) / movesPerStep)
 		return slices.Insert(node, i, value), nil
-	case i >= len(node) && op == opAdd:
+	case i >= len(node) && e.op == opAdd:
 		return nil, fmt.Errorf("the list has no element %s, because its length is %d", step, len(node))
 	case i >= len(node):
 		return nil, errAbsent
 	case len(rest) > 0:
-		if value, err = edit(node[i], op, rest, value); err != nil {
+		if value, err = e.edit(node[i], rest, value); err != nil {
 			return nil, err
 		}
-	case op == opRemove:
+	case e.op == opRemove:
+		*e.work += listSteps((len(node) - i) / movesPerStep)
 		return slices.Delete(node, i, i+1), nil
 	}
 	node[i] = value

@@ -37,14 +37,14 @@ func (t *Template) plan(m *placement.Member, nodes []placement.Match) ([]recipe,
 		count, size = count+copies(i), size+copies(i)*len(t.manifests[i].raw)
 		work += copies(i) * t.manifests[i].ignoreBytes
 	}
-	if err := within("the member would get %d children", count, maxChildren); err != nil {
+	if err := maxChildren.check("the member would get %d children", count); err != nil {
 		return nil, err
 	}
-	if err := within("the member's children would take %d bytes", size, maxMemberBytes); err != nil {
+	if err := maxMemberBytes.check("the member's children would take %d bytes", size); err != nil {
 		return nil, err
 	}
 	const reading = "applying overrides and ignoreFields for the member would read at least %d bytes"
-	if err := within(reading, work, maxPatchBytes); err != nil {
+	if err := maxPatchBytes.check(reading, work); err != nil {
 		return nil, err
 	}
 	overrides := make([][]*override, len(t.manifests))
@@ -57,7 +57,7 @@ func (t *Template) plan(m *placement.Member, nodes []placement.Match) ([]recipe,
 			overrides[at] = append(overrides[at], o)
 			work += max(copies(at), 1) * o.cost(&t.manifests[at])
 		}
-		if err := within(reading, work, maxPatchBytes); err != nil {
+		if err := maxPatchBytes.check(reading, work); err != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +125,7 @@ func (k *keyer) values(s scope, variables []variable) {
 }
 
 // child follows one recipe. before is what the member's other children have cost.
-func (t *Template) child(member *placement.Member, r recipe, before comparisons) (*sharedChild, error) {
+func (t *Template) child(member *placement.Member, r recipe, before listSteps) (*sharedChild, error) {
 	m, work := &t.manifests[r.manifest], before
 	object, err := decode(m.raw)
 	if err != nil {
@@ -164,7 +164,7 @@ func (t *Template) check(object map[string]any) (size int, err error) {
 	if size, err = measure(object); err != nil {
 		return 0, err
 	}
-	if err := within("the child takes %d bytes", size, maxChildBytes); err != nil {
+	if err := maxChildBytes.check("the child takes %d bytes", size); err != nil {
 		return 0, err
 	}
 	metadata, ok := object["metadata"].(map[string]any)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,11 +51,7 @@ func (s *Scaler) Count(path string, limit int32) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
-	steps := strings.Split(path, "/")[1:]
-	for i := range steps {
-		steps[i] = strings.NewReplacer("~1", "/", "~0", "~").Replace(steps[i])
-	}
-	value, _, _ := unstructured.NestedFieldNoCopy(object, steps...)
+	value, _, _ := unstructured.NestedFieldNoCopy(object, splitPointer(path)...)
 	if value == nil {
 		return 1, nil
 	}

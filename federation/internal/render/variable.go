@@ -184,7 +184,7 @@ func (e *expansion) text(text string) (string, error) {
 			return "", e.missing(v)
 		}
 		e.inserted += len(value)
-		if err := within("variables make the child at least %d bytes", e.inserted, maxChildBytes); err != nil {
+		if err := maxChildBytes.check("variables make the child at least %d bytes", e.inserted); err != nil {
 			return "", err
 		}
 		out.WriteString(value)

@@ -45,7 +45,7 @@ func FuzzVariables(f *testing.F) {
 	}
 	token := regexp.MustCompile(`\$\$\(hanse\.|\$\(hanse\.[^)]*\)?`)
 	f.Fuzz(func(t *testing.T, text, value string) {
-		if len(text)*len(value) > maxChildBytes {
+		if len(text)*len(value) > maxChildBytes.most {
 			return
 		}
 		values := map[string]string{"$$(hanse.": opening, "$(hanse.cluster)": "m", "$(hanse.node)": "n", "$(hanse.cluster.annotation.a)": value}
