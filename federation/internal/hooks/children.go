@@ -11,12 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/webhook"
 	"hanse.dev/hanse/membercache"
 	"hanse.dev/hanse/propagate"
 )
 
 // desire checks the children of a reply, and puts them into the target. It reads only what never changes in a call.
-func (c *call) desire(target *propagate.Target, children []map[string]any) error {
+func (c *call) desire(target *propagate.Target, children []webhook.Part) error {
 	selector, err := c.selector()
 	if err != nil {
 		return err
@@ -29,7 +30,11 @@ func (c *call) desire(target *propagate.Target, children []map[string]any) error
 		}
 	}
 	seen := map[propagate.Ref]bool{}
-	for i, content := range children {
+	for i, part := range children {
+		content, err := part.Object()
+		if err != nil {
+			return fmt.Errorf("children[%d]: %w", i, err)
+		}
 		o := &unstructured.Unstructured{Object: content}
 		ref, err := c.identify(o, namespaced)
 		switch {

@@ -30,7 +30,11 @@ const (
 	defaultTimeout = 10 * time.Second
 	maxReplyBytes  = 32 << 20
 	maxRetryAfter  = time.Hour
+
+	largeReplyBytes, largeRepliesAtOnce = 1 << 20, 2
 )
+
+var errTooLarge = fmt.Errorf("its reply is larger than the limit of %d MiB; spread the children over several parents", maxReplyBytes>>20)
 
 // Client calls one hook. It is safe for concurrent use.
 type Client struct {
@@ -40,6 +44,8 @@ type Client struct {
 	url     string
 	timeout time.Duration
 	host    client.Reader
+	// large has a token for each large reply that is being read.
+	large chan struct{}
 
 	// reading is held by the one caller that reads the credentials for all, and guards current.
 	reading chan struct{}
@@ -49,7 +55,8 @@ type Client struct {
 // New returns a client that reads its credentials from the host when it needs them.
 func New(hook v1alpha1.Hook, host client.Reader) *Client {
 	w := hook.Webhook
-	c := &Client{Version: hook.Version, spec: w, url: w.URL, timeout: defaultTimeout, host: host, reading: make(chan struct{}, 1)}
+	c := &Client{Version: hook.Version, spec: w, url: w.URL, timeout: defaultTimeout, host: host}
+	c.reading, c.large = make(chan struct{}, 1), make(chan struct{}, largeRepliesAtOnce)
 	if s := w.Service; s != nil {
 		c.url = fmt.Sprintf("%s://%s.%s:%d%s", cmp.Or(s.Protocol, "http"), s.Name, s.Namespace, cmp.Or(s.Port, 80), w.Path)
 	}
@@ -117,16 +124,32 @@ func (c *Client) exchange(req *http.Request, creds *credentials) ([]byte, error)
 	if response.StatusCode != http.StatusOK {
 		return nil, &StatusError{Code: response.StatusCode, RetryAfter: retryAfter(response.Header.Get("Retry-After"))}
 	}
-	var body []byte
-	if response.ContentLength <= maxReplyBytes {
-		if body, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1)); err != nil {
-			return nil, c.unanswered(err)
-		}
+	if response.ContentLength > maxReplyBytes {
+		return nil, errTooLarge
 	}
-	if max(response.ContentLength, int64(len(body))) > maxReplyBytes {
-		return nil, fmt.Errorf("its reply is larger than the limit of %d MiB", maxReplyBytes>>20)
+	body, err := c.read(req.Context(), response.Body)
+	switch {
+	case err != nil:
+		return nil, c.unanswered(err)
+	case len(body) > maxReplyBytes:
+		return nil, errTooLarge
 	}
 	return body, nil
+}
+
+// read returns at most one byte too many. A few kilobytes of gzip make the largest reply, so only some calls may read a large one at once.
+func (c *Client) read(ctx context.Context, body io.Reader) ([]byte, error) {
+	start, err := io.ReadAll(io.LimitReader(body, largeReplyBytes))
+	if err != nil || len(start) < largeReplyBytes {
+		return start, err
+	}
+	select {
+	case c.large <- struct{}{}:
+		defer func() { <-c.large }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	return io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), body), maxReplyBytes+1))
 }
 
 func retryAfter(header string) time.Duration {

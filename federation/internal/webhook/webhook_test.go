@@ -27,7 +27,6 @@ func TestParseSyncRefuses(t *testing.T) {
 		`["hunter2"]`:                         "shape",
 		`<html>hunter2`:                       "not JSON",
 		`{"children": []}{"children": []}`:    "not JSON",
-		`{"children": [null]}`:                "children[0]",
 		`{"children": [], "status": "fine"}`:  "status",
 		`{"children": [], "finalized": "no"}`: "finalized",
 		`{"children": [], "resyncAfterSeconds": "5"}`:                  "resyncAfterSeconds",

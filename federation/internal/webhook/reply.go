@@ -1,0 +1,189 @@
+package webhook
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	objects "k8s.io/apimachinery/pkg/util/json"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+const (
+	maxChildren, maxRules = 10_000, 1000
+	// Decoded JSON can take seventy times the room of its text, so a reply is decoded one part at a time. maxPartBytes is the largest
+	// request that an API server takes.
+	maxPartBytes, maxDepth = 3 << 20, 200
+	// A hook that asks to be called again at once gets a pause all the same.
+	minResync, maxResync = 100 * time.Millisecond, 366 * 24 * time.Hour
+)
+
+// SyncReply is what the sync and finalize hooks answer.
+type SyncReply struct {
+	Status      map[string]any
+	Children    []Part
+	ResyncAfter time.Duration
+	Finalized   bool
+}
+
+// ParseSync reads a reply. One that does not list its children is an error, so that only an explicit empty list prunes.
+// The exception is the last answer of a finalize hook, after which every child goes anyway.
+func ParseSync(body []byte, finalizing bool) (_ *SyncReply, err error) {
+	var reply struct {
+		Status    Part `json:"status"`
+		Children  Part `json:"children"`
+		Resync    Part `json:"resyncAfterSeconds"`
+		Finalized Part `json:"finalized"`
+	}
+	if err := parse(body, &reply); err != nil {
+		return nil, err
+	}
+	r := &SyncReply{}
+	if reply.Status != nil {
+		if r.Status, err = reply.Status.Object(); err != nil {
+			return nil, fmt.Errorf("status: %w", err)
+		}
+	}
+	if reply.Finalized != nil && json.Unmarshal(reply.Finalized, &r.Finalized) != nil {
+		return nil, errors.New("finalized must be true or false")
+	}
+	var seconds float64
+	if reply.Resync != nil && json.Unmarshal(reply.Resync, &seconds) != nil {
+		return nil, errors.New("resyncAfterSeconds must be a number")
+	}
+	r.Finalized, r.ResyncAfter = r.Finalized && finalizing, resyncAfter(seconds)
+	if reply.Children != nil || !r.Finalized {
+		if r.Children, err = reply.Children.items("children", maxChildren); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func resyncAfter(seconds float64) time.Duration {
+	if seconds <= 0 {
+		return 0
+	}
+	return max(minResync, time.Duration(min(seconds, maxResync.Seconds())*float64(time.Second)))
+}
+
+// RelatedRule chooses objects on the host.
+type RelatedRule struct {
+	v1alpha1.ResourceRule `json:",inline"`
+
+	LabelSelector     *metav1.LabelSelector `json:"labelSelector"`
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector"`
+	Namespace         string                `json:"namespace"`
+	Names             []string              `json:"names"`
+}
+
+// ParseCustomize reads a reply of the customize hook. It too must have its list, since a sync hook that is given no
+// related objects may well answer with no children.
+func ParseCustomize(body []byte) (rules []RelatedRule, err error) {
+	var reply struct {
+		Rules Part `json:"relatedResources"`
+	}
+	if err := parse(body, &reply); err != nil {
+		return nil, err
+	}
+	if _, err := reply.Rules.items("relatedResources", maxRules); err != nil {
+		return nil, err
+	}
+	if err := reply.Rules.checkSize(); err != nil {
+		return nil, fmt.Errorf("relatedResources: %w", err)
+	}
+	if err := parse(reply.Rules, &rules); err != nil {
+		return nil, err
+	}
+	return rules, nil
+}
+
+// parse words its own errors, because the decoder's quote the input.
+func parse[T any](body []byte, into *T) error {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	switch {
+	case len(bytes.TrimSpace(body)) == 0:
+		return errors.New("it is empty")
+	case objects.Unmarshal(body, into) == nil:
+		return nil
+	case json.Valid(body):
+		return errors.New("it is JSON, but not of the shape of a reply")
+	default:
+		return errors.New("it is not JSON, or is cut off")
+	}
+}
+
+// Part is a value in a reply: valid JSON that has yet to be decoded. It is nil for null.
+type Part []byte
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *Part) UnmarshalJSON(data []byte) error {
+	if *p = nil; string(data) != "null" {
+		*p = bytes.Clone(data)
+	}
+	return nil
+}
+
+// Object decodes a child or a status.
+func (p Part) Object() (object map[string]any, err error) {
+	if !bytes.HasPrefix(p, []byte("{")) {
+		return nil, errors.New("it must be an object")
+	}
+	if err := p.checkSize(); err != nil {
+		return nil, err
+	}
+	if objects.Unmarshal(p, &object) != nil {
+		return nil, errors.New("it has a number that is out of range")
+	}
+	if depth := depthOf(object); depth > maxDepth {
+		return nil, fmt.Errorf("it is nested %d levels deep, and the limit is %d; flatten it", depth, maxDepth)
+	}
+	return object, nil
+}
+
+func (p Part) checkSize() error {
+	var compact bytes.Buffer
+	if len(p) > maxPartBytes && (json.Compact(&compact, p) != nil || compact.Len() > maxPartBytes) {
+		return fmt.Errorf("it takes %d bytes, and the limit is %d; make it smaller", compact.Len(), maxPartBytes)
+	}
+	return nil
+}
+
+// items splits a list, and stops at the first item too many.
+func (p Part) items(field string, limit int) (items []Part, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(p))
+	if opening, _ := decoder.Token(); opening != json.Delim('[') {
+		return nil, fmt.Errorf("it has no list of %[1]s; to have none, answer %[1]s: []", field)
+	}
+	for decoder.More() {
+		if len(items) == limit {
+			return nil, fmt.Errorf("it has more than %d %s, which is the limit; spread them over several parents", limit, field)
+		}
+		var item Part
+		if decoder.Decode(&item) != nil {
+			return nil, errors.New("it is not JSON")
+		}
+		items = append(items, item)
+	}
+	return items, nil
+}
+
+func depthOf(value any) (depth int) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, item := range value {
+			depth = max(depth, depthOf(item))
+		}
+	case []any:
+		for _, item := range value {
+			depth = max(depth, depthOf(item))
+		}
+	default:
+		return 0
+	}
+	return depth + 1
+}
