@@ -6,11 +6,11 @@ import (
 	"errors"
 	"io"
 	"net/url"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -66,6 +66,9 @@ func decodeKubeconfig(data []byte) (*clientcmdapi.Config, error) {
 		if err != nil {
 			return nil, malformed(err)
 		}
+		if err := checkAliases(document); err != nil {
+			return nil, err
+		}
 		if asJSON, err := utilyaml.ToJSON(document); err == nil && string(asJSON) == "null" {
 			continue
 		}
@@ -80,6 +83,35 @@ func decodeKubeconfig(data []byte) (*clientcmdapi.Config, error) {
 		return nil, errorf(InvalidKubeconfig, "the kubeconfig is empty")
 	}
 	return file, nil
+}
+
+// checkAliases comes before any conversion to JSON. The YAML library bounds the number of values that aliases add, but not their length.
+func checkAliases(document []byte) error {
+	if !bytes.ContainsRune(document, '*') {
+		return nil
+	}
+	var root yaml.Node
+	if err := yaml.Unmarshal(document, &root); err != nil {
+		return malformed(err)
+	}
+	// An alias can only name a value that has ended before it, or else one that it is in, which the next parser refuses.
+	sizes, added := map[*yaml.Node]int{}, 0
+	var measure func(n *yaml.Node) int
+	measure = func(n *yaml.Node) int {
+		size := 1 + len(n.Value) + sizes[n.Alias]
+		added += sizes[n.Alias]
+		for i := 0; i < len(n.Content) && added <= maxKubeconfigSize; i++ {
+			size += measure(n.Content[i])
+		}
+		if n.Anchor != "" {
+			sizes[n] = size
+		}
+		return size
+	}
+	if measure(&root); added > maxKubeconfigSize {
+		return errorf(InvalidKubeconfig, "the kubeconfig's YAML aliases add more than 1 MiB: keep one context, and write its values out")
+	}
+	return nil
 }
 
 var syntaxErrorLine = regexp.MustCompile(`^(?:error converting YAML to JSON: )?yaml: line (\d+): `)
@@ -147,41 +179,6 @@ func makeSafe(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo, allowe
 		return nil
 	}
 	return pinPlugin(user.Exec, allowedPlugins)
-}
-
-// No list of names can be whole, so a variable must pass by its name and by its value: to load code it has to point at a file, give an
-// option or hold a program, and a plain value does none of these.
-var (
-	variableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]*$`)
-	loaderName   = regexp.MustCompile(`(?i)^(LD_|DYLD_|GLIBC|GCONV|MALLOC|BASH|SHELL|PS4$|IFS$|PYTHON|NODE_|NPM_|PERL|RUBY|GEM_|BUNDLE_|LUA|PHP|` +
-		`JAVA|JDK_|DOTNET_|COMPLUS_|COR(ECLR)?_|GODEBUG|OPENSSL|SSL|GIT_|SSH_|XDG_|CLOUDSDK_PYTHON|KUBERNETES_)|` +
-		`(PATH|HOME|DIR|DIRS|_FILE|CONFIG|OPTS|OPTIONS|ARGS|COMMAND|CMD|PROCESS|EXECUTABLES?|PLUGINS?|` +
-		`PAGER|EDITOR|BROWSER|PROXY|BUNDLE|CREDENTIALS|_URI|_URL)$|ENDPOINT_URL|^ENV$`)
-	plainValue = regexp.MustCompile(`^([A-Za-z0-9+_][A-Za-z0-9+_=,.:@/~-]*)?$`)
-)
-
-func pinPlugin(plugin *clientcmdapi.ExecConfig, allowed []string) error {
-	i := slices.IndexFunc(allowed, func(entry string) bool {
-		return entry != "" && (plugin.Command == entry || plugin.Command == filepath.Base(entry))
-	})
-	if i < 0 {
-		return errorf(UnsafeKubeconfig, "the kubeconfig's exec command is not an allowed plugin (allowed: %v): "+
-			"allow it, or use a token or a client certificate", allowed)
-	}
-	for n, v := range plugin.Env {
-		if !variableName.MatchString(v.Name) || loaderName.MatchString(v.Name) || !plainValue.MatchString(v.Value) ||
-			strings.Contains(v.Value, "../") {
-			return errorf(UnsafeKubeconfig, "variable %d of the kubeconfig's exec env could make the plugin load code, read a file or "+
-				"call another server: set it on the process that reads the kubeconfig instead", n+1)
-		}
-	}
-	if !slices.Contains([]string{"client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"}, plugin.APIVersion) {
-		return errorf(InvalidKubeconfig, "the kubeconfig's exec apiVersion must be client.authentication.k8s.io/v1 or v1beta1")
-	}
-	plugin.Command = allowed[i]
-	plugin.InteractiveMode = clientcmdapi.NeverExecInteractiveMode
-	plugin.InstallHint = ""
-	return nil
 }
 
 func clientConfig(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) (*rest.Config, error) {

@@ -74,10 +74,15 @@ var quotedCharacter = regexp.MustCompile(` '.+?'`)
 func parseYAML(text []byte) ([]document, error) {
 	var documents []document
 	places, values := yamlv3.NewDecoder(bytes.NewReader(text)), yamlv2.NewDecoder(bytes.NewReader(text))
+	aliases := aliasCount{sizes: map[*yamlv3.Node]int{}}
 	for line := 1; ; {
 		var node yamlv3.Node
 		var value any
-		placeErr, err := places.Decode(&node), values.Decode(&value)
+		placeErr := places.Decode(&node)
+		if aliases.measure(&node); aliases.added > maxAliased {
+			return nil, fmt.Errorf("line %d or below: YAML aliases add more than %d MiB; split the file, or write the values out", node.Line, maxAliased>>20)
+		}
+		err := values.Decode(&value)
 		if errors.Is(err, io.EOF) {
 			return documents, nil
 		}
@@ -96,6 +101,27 @@ func parseYAML(text []byte) ([]document, error) {
 		}
 		documents = append(documents, d)
 	}
+}
+
+// maxAliased bounds what aliases add to a file. The parser bounds only their number, and each can stand for a long text.
+const maxAliased = 16 << 20
+
+type aliasCount struct {
+	sizes map[*yamlv3.Node]int // of the values that have an anchor
+	added int
+}
+
+func (c *aliasCount) measure(n *yamlv3.Node) (size int) {
+	size, c.added = 1+len(n.Value)+c.sizes[n.Alias], c.added+c.sizes[n.Alias]
+	for _, item := range n.Content {
+		if c.added <= maxAliased {
+			size += c.measure(item)
+		}
+	}
+	if n.Anchor != "" {
+		c.sizes[n] = size
+	}
+	return size
 }
 
 func asJSON(value any) (converted any, err error) {
