@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -70,6 +71,10 @@ func digest(encoded []byte) string {
 }
 
 func pack(encoded []byte) ([]byte, error) {
+	if len(encoded) > maxUnpacked {
+		return nil, fmt.Errorf("%w: the manifests and sources take %d bytes, and the limit is %d; split them into several parents",
+			ErrTooLarge, len(encoded), maxUnpacked)
+	}
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
 	_, err := w.Write(encoded)
@@ -87,7 +92,7 @@ func unpack(packed []byte, want string) (*Content, error) {
 	}
 	c := &Content{}
 	encoded, err := io.ReadAll(io.LimitReader(r, maxUnpacked))
-	if err != nil || digest(encoded) != want || json.Unmarshal(encoded, c) != nil {
+	if err != nil || digest(encoded) != want || json.Unmarshal(encoded, c) != nil || slices.Contains(c.Sources, nil) {
 		return nil, ErrMissing
 	}
 	return c, nil

@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -48,5 +49,22 @@ func TestSurplusSparesWhatIsWanted(t *testing.T) {
 	}
 	if got := Surplus(entries, []int64{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}); !slices.Equal(got, []int64{11, 12}) {
 		t.Errorf("with all of them wanted, got %v", got)
+	}
+}
+
+func TestOnlyWhatCanBeUnpackedIsStored(t *testing.T) {
+	encoded := append([]byte("{}"), bytes.Repeat([]byte(" "), maxUnpacked-1)...)
+	if _, err := pack(encoded); !errors.Is(err, ErrTooLarge) || !strings.Contains(err.Error(), "the limit is 67108864; split") {
+		t.Errorf("past the limit: got %v", err)
+	}
+	// Gzip streams can be chained, so a small Secret can hold any amount.
+	opening, _ := pack(encoded[:1<<20])
+	blanks, _ := pack(encoded[2 : 2+1<<20])
+	bomb := append(opening, bytes.Repeat(blanks, maxUnpacked>>20)...)
+	if _, err := unpack(bomb, digest(append(encoded, encoded[2:1+1<<20]...))); !errors.Is(err, ErrMissing) {
+		t.Errorf("a Secret that holds more than the limit: got %v", err)
+	}
+	if _, err := unpack(bomb[:len(bomb)-len(blanks)], digest(encoded[:maxUnpacked])); err != nil {
+		t.Errorf("at the limit: %v", err)
 	}
 }

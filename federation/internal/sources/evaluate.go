@@ -93,7 +93,7 @@ func (e *evaluation) note(from origin, trouble Resolution) {
 func (e *evaluation) watch(from origin, s scope, terms ...string) *watch {
 	e.looked++
 	if len(e.uses.watches) >= maxWatches && !e.uses.watches.Has(e.tracker.watches[s]) {
-		e.note(from, incomplete(v1alpha1.ReasonLimitExceeded, "one parent reads from at most %d pairs of kind and namespace; split it", maxWatches))
+		e.note(from, tooManyWatches)
 		return nil
 	}
 	w := e.tracker.watchOf(s)

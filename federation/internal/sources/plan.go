@@ -95,7 +95,27 @@ func newPlan(ref propagate.Ref, spec *v1alpha1.ParentSpec, fingerprint uint64) *
 			}
 		}
 	}
+	// What the spec alone shows to be too many is refused before any watch is opened.
+	if p.scopes() > maxWatches {
+		p.refusal = tooManyWatches
+	}
 	return p
+}
+
+var tooManyWatches = incomplete(v1alpha1.ReasonLimitExceeded,
+	"the sources and dependencies are in more than %d pairs of kind and namespace, which is the limit; split the parent", maxWatches)
+
+func (p *plan) scopes() int {
+	scopes := sets.New[scope]()
+	for _, e := range p.entries {
+		scopes.Insert(e.scope)
+	}
+	for _, d := range p.dependencies {
+		if !p.held.Has(d.ref(d.name)) {
+			scopes.Insert(d.scope)
+		}
+	}
+	return len(scopes)
 }
 
 func newEntry(parent propagate.Ref, index int, source v1alpha1.Source) (e entry, err error) {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
@@ -180,5 +181,45 @@ func TestDigestsAreSaltedAndIgnoreWhatDoesNotTravel(t *testing.T) {
 	}
 	if base == digest("uid: b", "eA==") || base == digest("uid: a", "eQ==") {
 		t.Error("the digest ignores the UID or the content")
+	}
+}
+
+func TestLimitOnPairsOfKindAndNamespace(t *testing.T) {
+	fleet := propagate.Ref{Group: "hanse.dev", Kind: "ClusterFederatedResource", Name: "fleet"}
+	specFor := func(pairs int) *v1alpha1.ParentSpec {
+		spec := &v1alpha1.ParentSpec{FollowDependencies: true}
+		for i := range pairs {
+			pod := fmt.Appendf(nil, `{"metadata":{"namespace":"n%d"},"spec":{"containers":[],"serviceAccountName":"a"}}`, i)
+			spec.Manifests = append(spec.Manifests, runtime.RawExtension{Raw: pod})
+		}
+		return spec
+	}
+	tracker, _ := idle(t)
+	if got := tracker.Resolve(fleet, specFor(maxWatches+1)); got.Message != tooManyWatches.Message || len(tracker.watches) > 0 {
+		t.Errorf("past the limit: got %+v and %d watches", got, len(tracker.watches))
+	}
+	if got := tracker.Resolve(fleet, specFor(maxWatches)); !got.Provisional || len(tracker.watches) != maxWatches {
+		t.Errorf("at the limit: got %+v and %d watches", got, len(tracker.watches))
+	}
+	// The dependencies of a source are known only once it has been fetched.
+	p := tracker.parents[fleet]
+	p.plan.dependencies = append(p.plan.dependencies, dependency{scope: scope{p.plan.dependencies[0].kind, "late"}, name: "a"})
+	if got := tracker.evaluate(p); got.Reason != v1alpha1.ReasonLimitExceeded || len(tracker.watches) != maxWatches {
+		t.Errorf("with one more: got %+v and %d watches", got, len(tracker.watches))
+	}
+}
+
+func TestLimitsOnTheNumberAndSizeOfObjects(t *testing.T) {
+	for _, c := range []struct {
+		objects, bytes int
+		want           string
+	}{{maxObjects, maxBytes, ""}, {maxObjects + 1, 0, "more than 10000 objects"}, {1, maxBytes + 1, "more than 32 MiB"}} {
+		e := &evaluation{parent: &parent{plan: &plan{}}, uses: uses{objects: sets.New[*object]()}, bytes: c.bytes}
+		for range c.objects {
+			e.uses.objects.Insert(&object{})
+		}
+		if e.enforceLimits(); e.trouble.Incomplete != (c.want != "") || e.uses.sizesOnly != (c.want != "") || !strings.Contains(e.trouble.Message, c.want) {
+			t.Errorf("%+v: got %+v", c, e.trouble)
+		}
 	}
 }
