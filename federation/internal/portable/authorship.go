@@ -1,6 +1,8 @@
 package portable
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -60,29 +62,54 @@ func fieldsAt(fields map[string]any, path ...string) map[string]any {
 	return fields
 }
 
-// fieldsOfItem returns the part of a list's fields that is about item, or nil.
-func fieldsOfItem(list, item map[string]any) map[string]any {
+// keyedFields finds, in a manager's fields for a list, the part that is about an item.
+type keyedFields struct {
+	// keys are the sets of names that the list's merge keys have. There is one, unless a key may be left out.
+	keys  [][]string
+	items map[string]map[string]any
+}
+
+func keyedFieldsOf(list map[string]any) keyedFields {
+	k, known := keyedFields{items: map[string]map[string]any{}}, map[string]bool{}
 	for step := range list {
 		var key map[string]any
-		if encoded, keyed := strings.CutPrefix(step, "k:"); keyed && json.Unmarshal([]byte(encoded), &key) == nil && hasKey(item, key) {
-			return mapAt(list, step)
+		if encoded, keyed := strings.CutPrefix(step, "k:"); keyed && json.Unmarshal([]byte(encoded), &key) == nil {
+			names := slices.Sorted(maps.Keys(key))
+			if k.items[keyOf(key, names)] = mapAt(list, step); !known[keyOf(nil, names)] {
+				known[keyOf(nil, names)], k.keys = true, append(k.keys, names)
+			}
+		}
+	}
+	slices.SortFunc(k.keys, func(a, b []string) int { return cmp.Or(len(b)-len(a), slices.Compare(a, b)) })
+	return k
+}
+
+// of returns nil if the manager has nothing of the item.
+func (k keyedFields) of(item map[string]any) map[string]any {
+	for _, names := range k.keys {
+		if fields := k.items[keyOf(item, names)]; fields != nil {
+			return fields
 		}
 	}
 	return nil
 }
 
-func hasKey(item, key map[string]any) bool {
-	for name, value := range key {
-		switch value.(type) {
-		case string, int64, bool:
-			if item[name] != value {
-				return false
-			}
-		default:
-			return false
-		}
+func keyOf(item map[string]any, names []string) string {
+	key := make(map[string]any, len(names))
+	for _, name := range names {
+		key[name] = item[name]
 	}
-	return true
+	encoded, _ := json.Marshal(key) // it came from JSON
+	return string(encoded)
+}
+
+// listFields returns each manager's fields for the list at path.
+func (a authorship) listFields(path ...string) []keyedFields {
+	lists := make([]keyedFields, len(a.managers))
+	for i, m := range a.managers {
+		lists[i] = keyedFieldsOf(fieldsAt(m.fields, path...))
+	}
+	return lists
 }
 
 // keepManaged removes from value whatever none of the managers' fields cover.
@@ -104,8 +131,12 @@ func keepManaged(value map[string]any, managed []map[string]any) {
 			if len(mapsIn(value, key)) < len(child) {
 				continue
 			}
+			lists := make([]keyedFields, len(below))
+			for i := range below {
+				lists[i] = keyedFieldsOf(below[i])
+			}
 			dropItems(value, key, func(item map[string]any) bool {
-				own, whole := narrow(below, func(fields map[string]any) map[string]any { return fieldsOfItem(fields, item) })
+				own, whole := narrow(lists, func(list keyedFields) map[string]any { return list.of(item) })
 				if len(own) > 0 && !whole {
 					keepManaged(item, own)
 				}
@@ -116,9 +147,9 @@ func keepManaged(value map[string]any, managed []map[string]any) {
 }
 
 // narrow takes one step down in each manager's fields. whole says that some have the place, and none goes into detail.
-func narrow(managed []map[string]any, step func(map[string]any) map[string]any) (below []map[string]any, whole bool) {
-	for _, fields := range managed {
-		if fields = step(fields); fields != nil {
+func narrow[T any](managed []T, step func(T) map[string]any) (below []map[string]any, whole bool) {
+	for _, m := range managed {
+		if fields := step(m); fields != nil {
 			below = append(below, fields)
 		}
 	}

@@ -42,30 +42,31 @@ func cleanClusterRole(o object) {
 	}
 }
 
-func cleanAPIService(o object) {
-	o.dropInjectedBundle(o.at("spec"), func(fields map[string]any) map[string]any { return fieldsAt(fields, "spec") })
-}
+func cleanAPIService(o object) { o.dropInjectedBundleAt("spec") }
 
 func cleanDefinition(o object) {
-	path := []string{"spec", "conversion", "webhook", "clientConfig"}
-	o.dropInjectedBundle(o.at(path...), func(fields map[string]any) map[string]any { return fieldsAt(fields, path...) })
+	o.dropInjectedBundleAt("spec", "conversion", "webhook", "clientConfig")
 }
 
 func cleanWebhooks(o object) {
+	managed := o.listFields("webhooks")
 	for _, webhook := range mapsIn(o.Object, "webhooks") {
-		o.dropInjectedBundle(mapAt(webhook, "clientConfig"), func(fields map[string]any) map[string]any {
-			return fieldsAt(fieldsOfItem(fieldsAt(fields, "webhooks"), webhook), "clientConfig")
-		})
+		o.dropInjectedBundle(mapAt(webhook, "clientConfig"), func(i int) map[string]any { return fieldsAt(managed[i].of(webhook), "clientConfig") })
 	}
+}
+
+func (o object) dropInjectedBundleAt(path ...string) {
+	o.dropInjectedBundle(o.at(path...), func(i int) map[string]any { return fieldsAt(o.managers[i].fields, path...) })
 }
 
 // dropInjectedBundle removes the caBundle of config, which find locates in a manager's fields. A bundle counts as injected if the
 // object asks for that, or if it is for a Service of the cluster and came from a program that did not name the Service.
-func (o object) dropInjectedBundle(config map[string]any, find func(fields map[string]any) map[string]any) {
-	byAuthor := slices.ContainsFunc(o.managers, func(m manager) bool {
-		fields := find(m.fields)
-		return fieldsAt(fields, "caBundle") != nil && (fieldsAt(fields, "service") != nil || strings.HasPrefix(m.name, "kubectl"))
-	})
+func (o object) dropInjectedBundle(config map[string]any, find func(manager int) map[string]any) {
+	byAuthor := false
+	for i, m := range o.managers {
+		fields := find(i)
+		byAuthor = byAuthor || fieldsAt(fields, "caBundle") != nil && (fieldsAt(fields, "service") != nil || strings.HasPrefix(m.name, "kubectl"))
+	}
 	if slices.ContainsFunc(injectionRequests, o.annotated) || config["service"] != nil && len(o.managers) > 0 && !byAuthor {
 		delete(config, "caBundle")
 	}

@@ -23,19 +23,23 @@ func cleanService(o object) {
 		policy == corev1.IPFamilyPolicyRequireDualStack && spec["selector"] == nil {
 		o.dropUnlessChosen("spec", "ipFamilyPolicy")
 	}
-	for _, port := range mapsIn(spec, "ports") {
-		if !o.choseNodePort(port) {
+	dropAllocatedNodePorts(o)
+}
+
+func dropAllocatedNodePorts(o object) {
+	managed, written := o.listFields("spec", "ports"), map[int64]bool{}
+	for _, port := range mapsIn(mapAt(o.written, "spec"), "ports") {
+		if number, given := port["nodePort"].(int64); given {
+			written[number] = true
+		}
+	}
+	for _, port := range mapsIn(o.at("spec"), "ports") {
+		number, given := port["nodePort"].(int64)
+		chosen := given && written[number] || slices.ContainsFunc(managed, func(k keyedFields) bool { return fieldsAt(k.of(port), "nodePort") != nil })
+		if !chosen {
 			delete(port, "nodePort")
 		}
 	}
-}
-
-func (o object) choseNodePort(port map[string]any) bool {
-	return slices.ContainsFunc(o.managers, func(m manager) bool {
-		return fieldsAt(fieldsOfItem(fieldsAt(m.fields, "spec", "ports"), port), "nodePort") != nil
-	}) || slices.ContainsFunc(mapsIn(mapAt(o.written, "spec"), "ports"), func(written map[string]any) bool {
-		return hasKey(written, map[string]any{"nodePort": port["nodePort"]})
-	})
 }
 
 func cleanEndpoints(o object) {

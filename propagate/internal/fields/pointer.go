@@ -56,7 +56,7 @@ func Concerns(pointers []Pointer, object map[string]any, owned Set) bool {
 		}
 		s := owned
 		for _, step := range p {
-			if s.leaf() || len(s.elements()) > 0 {
+			if s.leaf() || len(s.elements().all) > 0 {
 				return true
 			}
 			s = s.child("f:" + step)
@@ -161,7 +161,7 @@ func carry(desired, live any, pointers []Pointer, owned, shape Set) (any, error)
 			out = append(out, item)
 			continue
 		}
-		e, ok := find(elements, item)
+		e, ok := elements.find(item)
 		if !ok || slices.ContainsFunc(rest, e.isKey) {
 			return nil, ErrNoMergeKey
 		}

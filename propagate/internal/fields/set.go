@@ -7,7 +7,6 @@ package fields
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -83,7 +82,7 @@ func (s Set) extract(value any) any {
 	case []any:
 		elements, out := s.elements(), []any{}
 		for _, item := range value {
-			if e, ok := find(elements, item); ok {
+			if e, ok := elements.find(item); ok {
 				out = append(out, s[e.name].extract(item))
 			}
 		}
@@ -102,7 +101,8 @@ func (p Path) String() string {
 		if name, ok := strings.CutPrefix(step, "f:"); ok {
 			b.WriteString("." + name)
 		} else {
-			b.WriteString("[" + step[2:] + "]")
+			_, key, _ := strings.Cut(step, ":")
+			b.WriteString("[" + key + "]")
 		}
 	}
 	return b.String()
@@ -143,7 +143,7 @@ func (s Set) coversValue(value any, mapsAreFields bool) bool {
 		}
 		elements, taken := s.elements(), map[string]bool{}
 		for _, item := range value {
-			e, ok := find(elements, item)
+			e, ok := elements.find(item)
 			object, _ := item.(map[string]any)
 			if !ok || taken[e.name] || e.keyed && !s[e.name].Covers(object, mapsAreFields) {
 				return false
@@ -152,52 +152,4 @@ func (s Set) coversValue(value any, mapsAreFields bool) bool {
 		}
 	}
 	return true
-}
-
-// element is one entry of a set for a list: "k:" and the merge key, or "v:" and the whole value.
-type element struct {
-	name  string
-	keyed bool
-	value any
-}
-
-func (s Set) elements() []element {
-	var elements []element
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		e := element{name: name, keyed: strings.HasPrefix(name, "k:")}
-		if (e.keyed || strings.HasPrefix(name, "v:")) && json.Unmarshal([]byte(name[2:]), &e.value) == nil {
-			elements = append(elements, e)
-		}
-	}
-	return elements
-}
-
-// find returns the element for item. A key field that item leaves out was defaulted and could have any value,
-// so among several the one that does not name the usual non-default, a protocol other than TCP, is taken.
-func find(elements []element, item any) (found element, ok bool) {
-	for _, e := range elements {
-		if key, _ := e.value.(map[string]any); e.matches(item) && (!ok || key["protocol"] == "TCP") {
-			found, ok = e, true
-		}
-	}
-	return found, ok
-}
-
-func (e element) matches(item any) bool {
-	if !e.keyed {
-		return reflect.DeepEqual(e.value, item)
-	}
-	key, _ := e.value.(map[string]any)
-	object, isMap := item.(map[string]any)
-	for field, want := range key {
-		if got, given := object[field]; given && !reflect.DeepEqual(got, want) {
-			return false
-		}
-	}
-	return isMap
-}
-
-func (e element) isKey(p Pointer) bool {
-	key, _ := e.value.(map[string]any)
-	return len(p) > 0 && key[p[0]] != nil
 }
