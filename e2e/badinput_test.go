@@ -2,10 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/e2e/internal/harness"
@@ -152,4 +156,49 @@ func TestARefusedSecretIsNeverQuoted(t *testing.T) {
 			t.Errorf("a Secret's value is shown: %s", line)
 		}
 	}
+}
+
+func TestSchemaTakesEachFieldUpToItsLimit(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	// In an item, # is its number.
+	for i, c := range []struct {
+		field, spec, item string
+		limit             int
+	}{
+		{"manifests", onA + ", manifests: [%s]", "{apiVersion: v1, kind: List},", 10_000},
+		{"sources", onA + ", sources: [%s]", "{apiVersion: v1, kind: ConfigMap, name: c#},", 1000},
+		{"overrides", onA + ", overrides: [%s]", "{merge: {}},", 5000},
+		{"patch", onA + ", overrides: [{patch: [%s]}]", "{op: remove, path: /a},", 1000},
+		{"clusters", "placement: {clusters: [%s]}", "m#,", 5000},
+		{"values", "placement: {clusterSelector: {matchExpressions: [{key: a, operator: In, values: [%s]}]}}", "v#,", 5000},
+		{"ignoreFields", onA + ", ignoreFields: [%s]", "{paths: [/a]},", 100},
+		{"paths", onA + ", ignoreFields: [{paths: [%s]}]", "/a#,", 100},
+		{"healthChecks", onA + ", healthChecks: [%s]", "{ready: '# >= 0'},", 100},
+		{"ready", onA + ", healthChecks: [{ready: '%s'}]", " ", 4096},
+		{"failed", onA + ", healthChecks: [{ready: 'true', failed: '%s'}]", " ", 4096},
+		{"tolerations", "placement: {clusters: [a], tolerations: [%s]}", "{key: k#, operator: Exists},", 64},
+		{"matchLabels", "placement: {clusterSelector: {matchLabels: {%s}}}", "k#: v,", 64},
+		{"matchExpressions", "placement: {clusterSelector: {matchExpressions: [%s]}}", "{key: k#, operator: Exists},", 64},
+	} {
+		create := func(n int) error {
+			var items strings.Builder
+			for i := range n {
+				items.WriteString(strings.ReplaceAll(c.item, "#", strconv.Itoa(i)))
+			}
+			o := &unstructured.Unstructured{}
+			e.Must(yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: hanse.dev/v1alpha1, kind: FederatedResource, metadata: {namespace: %s, name: p%d}, spec: {%s}}",
+				e.NS, i, fmt.Sprintf(c.spec, &items)), o))
+			return e.Client.Create(t.Context(), o, client.DryRunAll)
+		}
+		if err := create(c.limit); err != nil {
+			t.Errorf("%s at its limit: %.300v", c.field, err)
+		}
+		if err := create(c.limit + 1); err == nil || !strings.Contains(err.Error(), c.field+": Too") || !strings.Contains(err.Error(), strconv.Itoa(c.limit)) {
+			t.Errorf("%s past its limit: got %.300v", c.field, err)
+		}
+	}
+
+	longest := fmt.Sprintf("{ready: \"%-4096s\"},", "self.data.v == '1'")
+	putParent(e, "fr/checked", onA+", healthChecks: ["+strings.Repeat(longest, 100)+"]", cmText("checked", "1"))
+	e.WaitReady("fr/checked")
 }
