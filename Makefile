@@ -8,7 +8,7 @@ ARGS ?=
 export HANSE_E2E_HOSTS ?= 5
 
 .DEFAULT_GOAL := help
-.PHONY: help build generate lint tools test test-scale soak image dist test-clusters e2e-kind test-browser demo bench
+.PHONY: help fuzz build generate lint tools test test-scale soak image dist test-clusters e2e-kind test-browser demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -68,3 +68,17 @@ e2e-kind: ## Run the end-to-end tests on three kind clusters; needs Docker
 
 test-browser: tools ## Test the page of hanse ui in Chromium, which must be installed
 	go test -tags browser -timeout 20m -run Browser ./e2e $(ARGS)
+
+# go test -fuzz would instrument, and so rebuild, every dependency. This instruments Hanse's own packages only.
+FUZZTIME ?= 30s
+FUZZ ?= .
+fuzz: ## Run each fuzz target that matches FUZZ for FUZZTIME, by default 30s
+	@set -e; for dir in $$(git grep -l --untracked '^func Fuzz' -- '*_test.go' | xargs -n 1 dirname | sort -u); do \
+		targets=$$(grep -ho '^func Fuzz[A-Za-z0-9]*' $$dir/*_test.go | cut -c 6- | grep -E '$(FUZZ)') || continue; \
+		go test -c -vet=off -ldflags=-w -gcflags='hanse.dev/...=-d=libfuzzer' -o bin/fuzz.test ./$$dir; \
+		for target in $$targets; do \
+			echo "$$dir: $$target"; \
+			(cd $$dir && "$(CURDIR)/bin/fuzz.test" -test.run='^$$' -test.fuzz="^$$target\$$" -test.fuzztime=$(FUZZTIME) \
+				-test.fuzzcachedir="$$(go env GOCACHE)/fuzz/hanse.dev/hanse/$$dir" $(ARGS)); \
+		done; \
+	done

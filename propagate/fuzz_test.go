@@ -1,0 +1,55 @@
+package propagate
+
+import (
+	"slices"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"hanse.dev/hanse/api/v1alpha1"
+)
+
+// FuzzMarks shows that an object has parents only if it carries this installation's label and its own identity, and names them all well.
+func FuzzMarks(f *testing.F) {
+	f.Add("ours", "/ConfigMap/shop/a", `["hanse.dev/FederatedResource/shop/a","hanse.dev/ClusterFederatedResource//b"]`)
+	f.Add("", "/ConfigMap/shop/a", `["a/b/c/d"]`)
+	f.Add("ours", "/ConfigMap/shop/b", `["a/b/c/d"]`)
+	f.Add("ours", "/ConfigMap/shop/a", `["a/b/c/d",null,"///"]`)
+	f.Fuzz(func(t *testing.T, installation, child, parents string) {
+		o := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: metav1.ObjectMeta{
+			Namespace: "shop", Name: "a", Labels: map[string]string{v1alpha1.LabelInstallation: installation},
+			Annotations: map[string]string{v1alpha1.AnnotationChild: child, v1alpha1.AnnotationParents: parents},
+		}}
+		var got, want []string
+		for _, parent := range (Installation{InstallationID: "ours", HostID: "host"}).MarksOf(o, "member").Parents {
+			got = append(got, parent.mark())
+		}
+		if got != nil && (installation != "ours" || child != "/ConfigMap/shop/a" || json.Unmarshal([]byte(parents), &want) != nil || !slices.Equal(got, want)) {
+			t.Errorf("got the parents %q", got)
+		}
+	})
+}
+
+// FuzzChild shows that a child's own content gives the same child again. Otherwise scaling one would change its hash.
+func FuzzChild(f *testing.F) {
+	f.Add(`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"a","uid":"u","labels":{"a":null}},"stringData":{"k":"v"},"status":{}}`, "/stringData/k")
+	f.Add(`{"apiVersion":"a.io/v1","kind":"W","metadata":{"name":"a","annotations":{"hanse.dev/hash":"x"}},"spec":{"l":[{"a":null},1.5]}}`, "/spec/l/0/a")
+	f.Fuzz(func(t *testing.T, text, ignore string) {
+		o, options := &unstructured.Unstructured{}, ChildOptions{Ignore: []string{ignore}}
+		if json.Unmarshal([]byte(text), &o.Object) != nil {
+			return
+		}
+		child, err := NewChild(o, options)
+		if err != nil {
+			return
+		}
+		if ref, valid := parseMark(child.ref.mark()); !valid || ref != child.ref {
+			t.Errorf("the mark of %+v reads as %+v", child.ref, ref)
+		}
+		if again, err := NewChild(child.Object(), options); err != nil || again.hash != child.hash {
+			t.Errorf("%s became %+v: %v", child.body, again, err)
+		}
+	})
+}
