@@ -134,7 +134,7 @@ func setup(mgr manager.Manager, config *rest.Config, o Options, ids identity) er
 			Namespace: o.Namespace, Tools: o.Discover, Namespaces: o.DiscoverNamespaces, UnregisterAfter: o.UnregisterAfter,
 			Host: host, Recorder: recorder,
 		}),
-		hooks.Setup(mgr, members, hooks.Options{Host: host, Recorder: recorder}),
+		hooks.Setup(mgr, members, hooks.Options{ResyncPeriod: o.ResyncPeriod, Host: host, Recorder: recorder}),
 		parents.Setup(mgr, members, parents.Options{
 			Namespace: o.Namespace, Reserved: o.DiscoverNamespaces, DefaultServiceAccount: o.DefaultServiceAccount,
 			InstallationID: ids.installation, ResyncPeriod: o.ResyncPeriod, Host: host, Recorder: recorder,

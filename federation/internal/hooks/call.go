@@ -2,17 +2,13 @@ package hooks
 
 import (
 	"context"
-	"errors"
 	"hash/maphash"
-	"maps"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/placement"
 	"hanse.dev/hanse/federation/internal/webhook"
-	"hanse.dev/hanse/membercache"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -43,30 +39,47 @@ func (l *link) run(ctx context.Context) {
 	case c.order.mode == holding:
 		l.trouble = nil
 		l.stop()
-		l.aim(l.blank(propagate.Hold), false)
+		l.hold()
 	case c.order.mode == removing || l.finalized:
 		c.remove(ctx)
 	case c.order.mode == stalling:
 		if l.stop(); l.target == nil {
-			l.aim(l.blank(propagate.Hold), false)
+			l.hold()
 		}
 	default:
-		known := c.resolve(ctx, false) && c.observe()
-		if c.nothingToFinalize(known) {
-			l.finalized = true
-			l.wake()
-		} else if known {
-			c.sync(ctx)
-		}
+		c.pursue(ctx)
 	}
 }
 
-// nothingToFinalize recognises a member that has no child, and either lacks a child resource or is known only from the
-// parent's annotation, which its author can write: the hook's children must not reach a member that the placement excludes.
-func (c *call) nothingToFinalize(known bool) bool {
-	unserved := !known && c.trouble != nil && c.trouble.reason == v1alpha1.ReasonNotServed
-	hearsay := known && c.order.excluded && c.answered == digest{}
-	return (unserved || hearsay) && c.alive() && c.link.order.mode == finalizing && !c.member.Holds(c.parent.ref)
+// pursue is for a link that is to sync or to finalize.
+func (c *call) pursue(ctx context.Context) {
+	known := c.resolve(ctx, false) && c.observe()
+	if !c.alive() || c.link.order.mode != c.order.mode {
+		return
+	}
+	// A member that has no child and has had no answer is known only from the parent's annotation, which its author can write.
+	// The hook's children must not reach it unless the placement says yes.
+	placed := c.order.placed
+	hearsay := known && placed.answer != placement.Yes && c.answered == digest{} && c.childless()
+	unserved := !known && c.unserved() && c.childless()
+	switch {
+	case c.order.mode == finalizing && (unserved || hearsay && placed.answer == placement.No):
+		c.finalized = true
+		c.wake()
+	case hearsay:
+		c.troubled(&trouble{
+			state: v1alpha1.StatePending, reason: v1alpha1.ReasonPlacementUnknown, provisional: placed.provisional,
+			message: "the member has no child, and gets none until the placement is known; hanse why says more",
+		})
+	case known:
+		c.sync(ctx)
+	}
+}
+
+func (c *call) childless() bool { return !c.member.Holds(c.parent.ref) }
+
+func (c *call) unserved() bool {
+	return c.trouble != nil && c.trouble.reason == v1alpha1.ReasonNotServed
 }
 
 // unlocked reports whether the link still wants the same of the member afterwards.
@@ -77,118 +90,9 @@ func (c *call) unlocked(do func()) bool {
 	return c.alive() && c.link.order.mode == c.order.mode
 }
 
-func (l *link) wake() { l.parent.runner.calls.add(&l.task, l.urgent.Load()) }
-
-func (l *link) blank(intent propagate.Intent) *propagate.Target {
-	t := &propagate.Target{
-		Parent: l.parent.ref, Intent: intent, NamespaceLabels: l.order.namespaceLabels, Memory: l.memory,
-		Observer: &propagate.Observer{Synced: l.wake},
-		// A hook sees its children's health, so the order of things is its business.
-		Policy: propagate.Policy{Pruning: propagate.PruneNow, Adopt: l.order.config.spec.ConflictPolicy == v1alpha1.ConflictAdopt},
-	}
-	if l.kinds != nil {
-		t.Observer = l.kinds.observer
-	}
-	return t
-}
-
-// aim hands a target to the member, unless that has the same one.
-func (l *link) aim(t *propagate.Target, fresh bool) {
-	if old := l.target; old != nil && old.Intent == t.Intent && old.Policy == t.Policy && slices.Equal(old.Observer.Kinds, t.Observer.Kinds) &&
-		slices.EqualFunc(old.Children, t.Children, (*propagate.Child).Like) && slices.Equal(old.Keep, t.Keep) &&
-		maps.Equal(old.NamespaceLabels, t.NamespaceLabels) {
-		return
-	}
-	if l.result != nil {
-		l.memory.Jobs = l.result.Jobs
-	}
-	l.target, l.result = t, nil
-	l.member.Set(t, fresh || l.urgent.Load())
-	if t.Intent == propagate.Apply && l.urgent.Load() {
-		l.parent.runner.roster.Burst.Note(time.Now())
-	}
-}
-
-func (l *link) troubled(t *trouble) { l.trouble, l.tried = t, l.tried || !t.provisional }
-
-// resolve finds the kinds of the child resources, which only the member may know. Lenient leaves out those that it does not serve.
-func (c *call) resolve(ctx context.Context, lenient bool) bool {
-	if c.kinds = c.link.kinds; c.kinds != nil && c.kinds.config == c.order.config {
-		return true
-	}
-	config := c.order.config
-	kinds := &childKinds{config, &propagate.Observer{Synced: c.wake}, map[schema.GroupVersionKind]*v1alpha1.UpdateStrategy{}}
-	var failed *trouble
-	if !c.unlocked(func() {
-		for i := range config.spec.ChildResources {
-			child := &config.spec.ChildResources[i]
-			kind, err := c.kindOf(ctx, resourceOf(child.ResourceRule))
-			if lenient && errors.Is(err, membercache.ErrNotServed) {
-				kinds.config = nil
-				continue
-			}
-			if failed = c.discoveryTrouble(err, resourceOf(child.ResourceRule)); failed != nil {
-				return
-			}
-			kinds.observer.Kinds, kinds.strategies[kind] = append(kinds.observer.Kinds, kind), &child.UpdateStrategy
-		}
-	}) {
-		return false
-	}
-	if failed != nil {
-		c.undiscovered(failed)
-		return false
-	}
-	c.kinds, c.link.kinds, c.misses = kinds, kinds, 0
-	return true
-}
-
-func (c *call) kindOf(ctx context.Context, resource schema.GroupVersionResource) (schema.GroupVersionKind, error) {
-	conn, err := c.member.Cache.Connection()
-	if err != nil {
-		return schema.GroupVersionKind{}, err
-	}
-	return conn.KindOf(ctx, resource)
-}
-
-func (c *call) discoveryTrouble(err error, resource schema.GroupVersionResource) *trouble {
-	if err == nil {
-		return nil
-	}
-	if _, disconnected := c.member.Observe(c.parent.ref, nil); disconnected != nil {
-		return troubleOf(disconnected)
-	}
-	if errors.Is(err, membercache.ErrNotServed) {
-		return failure(v1alpha1.ReasonNotServed, "the member does not serve %s in %s; install its CRD, or correct childResources",
-			resource.Resource, resource.GroupVersion())
-	}
-	message := "the member's discovery of " + resource.GroupVersion().String() + " fails"
-	return &trouble{state: v1alpha1.StatePending, reason: v1alpha1.ReasonCacheFailed, message: message}
-}
-
-// undiscovered waits for the connection, of which a target brings word, or else tries again in a while.
-func (c *call) undiscovered(t *trouble) {
-	c.troubled(t)
-	if c.target == nil {
-		c.aim(c.blank(propagate.Hold), false)
-	}
-	if t.state != v1alpha1.StateUnreachable {
-		c.wakeAt(time.Now().Add(min(backOff(c.misses), 5*recheck)), c.parent.runner.calls, &c.task)
-		c.misses++
-	}
-}
-
-func troubleOf(r *propagate.Result) *trouble {
-	return &trouble{state: r.State, reason: r.Reason, message: r.Message, provisional: r.Provisional}
-}
-
-// remove needs no hook. Children from before the start may be of any child resource, so it waits until their caches can tell.
+// remove needs no hook.
 func (c *call) remove(ctx context.Context) {
-	if c.target != nil && c.target.Intent == propagate.Remove {
-		return
-	}
-	if (c.earlier || c.answered == digest{}) && !c.finalized &&
-		(!c.resolve(ctx, true) || !c.observe() && (c.trouble == nil || c.trouble.reason != v1alpha1.ReasonNotServed)) {
+	if c.target != nil && c.target.Intent == propagate.Remove || !c.accountedFor(ctx) {
 		return
 	}
 	c.stop()
@@ -200,9 +104,18 @@ func (c *call) remove(ctx context.Context) {
 	c.aim(t, true)
 }
 
+// accountedFor reports whether the member knows every child. Those that this link has not made may be of any child resource,
+// so the caches of all that the member serves have to tell.
+func (c *call) accountedFor(ctx context.Context) bool {
+	if c.finalized || !c.earlier && c.answered != (digest{}) {
+		return true
+	}
+	return c.resolve(ctx, true) && (c.observe() || c.unserved())
+}
+
 func (c *call) observe() bool {
 	if c.target == nil || c.target.Intent == propagate.Remove || !slices.Equal(c.target.Observer.Kinds, c.kinds.observer.Kinds) {
-		c.aim(c.blank(propagate.Hold), false)
+		c.hold()
 	}
 	var unknown *propagate.Result
 	if c.observed, unknown = c.member.Observe(c.parent.ref, c.kinds.observer.Kinds); unknown != nil {
@@ -273,10 +186,16 @@ func (c *call) consult(ctx context.Context, cause string) bool {
 		return true
 	}
 	c.succeed(start, time.Now(), reply.ResyncAfter)
+	c.accept(reply, target, cause)
+	return true
+}
+
+// accept acts on a good reply, whose children are in the target.
+func (c *call) accept(reply *webhook.SyncReply, target *propagate.Target, cause string) {
 	c.answered, c.status, c.counts, c.parent.overwritten = c.input, encodeStatus(reply.Status), true, false
 	if c.finalized = reply.Finalized; c.finalized {
 		c.wake()
-		return true
+		return
 	}
 	if cause == "child" && rewrites(c.target, target) {
 		c.rewrites++
@@ -285,33 +204,10 @@ func (c *call) consult(ctx context.Context, cause string) bool {
 	}
 	c.aim(target, cause != "start" && cause != "resync")
 	c.urgent.Store(true)
-	return true
 }
 
 // rewrites reports whether a target has the same children as the one before, and other content.
 func rewrites(old, cur *propagate.Target) bool {
 	return slices.EqualFunc(old.Children, cur.Children, func(a, b *propagate.Child) bool { return a.Ref() == b.Ref() }) &&
 		!slices.EqualFunc(old.Children, cur.Children, func(a, b *propagate.Child) bool { return a.Hash() == b.Hash() })
-}
-
-func (c *call) request(version v1alpha1.HookVersion, status []byte) []byte {
-	o, namespace := c.order, c.parent.ref.Namespace
-	request := webhook.SyncRequest{
-		Controller: o.config.json, Parent: o.parent.with(status), Children: webhook.Objects{}, Related: webhook.Objects{},
-		Finalizing: o.mode == finalizing, Cluster: clusterOf(o.member), Nodes: nodesOf(o),
-	}
-	request.Cluster.Version = c.version
-	for _, kind := range c.observed {
-		children := request.Children.Of(kind.Kind)
-		for _, child := range kind.Children {
-			children[webhook.Key(version, namespace, child.Ref.Namespace, child.Ref.Name)] = child.JSON
-		}
-	}
-	for _, selection := range o.related {
-		objects := request.Related.Of(selection.Kind)
-		for _, object := range selection.Objects {
-			objects[webhook.Key(version, namespace, object.Namespace, object.Name)] = object.JSON
-		}
-	}
-	return encode(request)
 }

@@ -4,6 +4,8 @@
 // A round places a parent, gives each of its members an order, and stores what came back. A call, one for each parent and member,
 // reads the member's children, asks the hook if anything in its input has changed, and hands the reply to the member as a target.
 //
+// Start reading at reconcile in round.go, then run in call.go.
+//
 // Invariants:
 //
 //   - A runner shares no worker, queue or deadline with another, and neither a round nor a member's worker waits for a hook.

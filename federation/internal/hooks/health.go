@@ -3,7 +3,6 @@ package hooks
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -14,50 +13,8 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/pacing"
-	"hanse.dev/hanse/membercache"
 	"hanse.dev/hanse/propagate"
 )
-
-// trouble is what is in the way of a controller, a parent, or a parent in one member.
-type trouble struct {
-	state           v1alpha1.MemberState
-	reason, message string
-	// provisional is set if it only awaits a first reading, so that what was stored still stands.
-	provisional bool
-}
-
-func failure(reason, format string, args ...any) *trouble {
-	return &trouble{state: v1alpha1.StateFailed, reason: reason, message: pacing.Shorten(fmt.Sprintf(format, args...))}
-}
-
-func waiting(what string) *trouble {
-	return &trouble{state: v1alpha1.StatePending, reason: v1alpha1.ReasonSyncing, message: "waiting for " + what, provisional: true}
-}
-
-func missingRight(verbs, resource string) *trouble {
-	return failure(v1alpha1.ReasonForbidden, "the controller may not %s %s on the host; an admin can grant that in a ClusterRole labelled %s=true",
-		verbs, resource, v1alpha1.LabelAggregate)
-}
-
-// hostTrouble words the state of a cache on the host.
-func hostTrouble(state membercache.State, resource string) *trouble {
-	switch state {
-	case membercache.Synced:
-		return nil
-	case membercache.Forbidden:
-		return missingRight("list and watch", resource)
-	case membercache.NotServed:
-		return failure(v1alpha1.ReasonNotServed, "the host does not serve %s in this version; install its CRD, or correct the name", resource)
-	case membercache.TimedOut:
-		return failure(v1alpha1.ReasonCacheSyncTimeout, "the host did not list and watch %s within --cache-sync-timeout", resource)
-	default:
-		return waiting("the host's " + resource)
-	}
-}
-
-func (t *trouble) equal(other *trouble) bool {
-	return t == other || t != nil && other != nil && *t == *other
-}
 
 // health is what a controller's status says.
 type health struct {
@@ -148,4 +105,18 @@ func (s *supervisor) report(ctx context.Context, c *v1alpha1.FederatedController
 	}
 	c.Status = status
 	return s.client.Status().Update(ctx, c, client.FieldOwner(v1alpha1.FieldManager))
+}
+
+// worst returns the parent's trouble that its controller's status should know of.
+func (r *round) worst() *trouble {
+	t := cmp.Or(r.refused, r.refusal)
+	if r.trouble != nil && !r.trouble.provisional && r.trouble.reason != v1alpha1.ReasonInvalidSpec {
+		t = cmp.Or(t, r.trouble)
+	}
+	for _, row := range r.rows {
+		if l := r.links[row.Member]; t == nil && l != nil && l.trouble != nil && l.trouble == l.refusal {
+			t = failure(l.trouble.reason, "%s: %s", row.Member, l.trouble.message)
+		}
+	}
+	return t
 }

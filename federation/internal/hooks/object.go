@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	objects "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"hanse.dev/hanse/api/v1alpha1"
 )
@@ -74,7 +75,7 @@ func newObject(o *unstructured.Unstructured) *object {
 
 	o.SetResourceVersion("")
 	o.SetGeneration(0)
-	o.SetFinalizers(p.otherFinalizers())
+	o.SetFinalizers(otherFinalizers(p.finalizers))
 	p.digest = digestOf(o.Object)
 	return p
 }
@@ -85,8 +86,8 @@ func parseObject(encoded []byte) *object {
 
 func (o *object) held() bool { return slices.Contains(o.finalizers, v1alpha1.Finalizer) }
 
-func (o *object) otherFinalizers() []string {
-	return slices.DeleteFunc(append([]string{}, o.finalizers...), func(name string) bool { return name == v1alpha1.Finalizer })
+func otherFinalizers(finalizers []string) []string {
+	return slices.DeleteFunc(append([]string{}, finalizers...), func(name string) bool { return name == v1alpha1.Finalizer })
 }
 
 // with returns the parent as a hook gets it.
@@ -103,4 +104,9 @@ func (o *object) stored() (state v1alpha1.HookState, known bool) {
 		return v1alpha1.HookState{}, false
 	}
 	return state, true
+}
+
+func older(a, b *object) bool {
+	order, err := resourceversion.CompareResourceVersion(a.version, b.version)
+	return err == nil && order < 0
 }

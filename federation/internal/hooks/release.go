@@ -2,7 +2,6 @@ package hooks
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
@@ -18,46 +16,6 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 )
-
-// parentsOn makes requests about one resource of the host.
-type parentsOn struct {
-	host     rest.Interface
-	resource schema.GroupVersionResource
-}
-
-func (p parentsOn) request(verb, namespace string) *rest.Request {
-	root := "/apis"
-	if p.resource.Group == "" {
-		root = "/api"
-	}
-	return p.host.Verb(verb).AbsPath(root, p.resource.Group, p.resource.Version).
-		NamespaceIfScoped(namespace, namespace != "").Resource(p.resource.Resource)
-}
-
-func (p parentsOn) patch(namespace, name string, kind types.PatchType, body []byte) *rest.Request {
-	return p.request(http.MethodPatch, namespace).Name(name).Param("fieldManager", v1alpha1.FieldManager).
-		SetHeader("Content-Type", string(kind)).Body(body)
-}
-
-// marks is a merge patch that sets the finalizers and the state of a parent that has not changed. An empty state is removed.
-func marks(version string, finalizers []string, state string) []byte {
-	annotations := map[string]*string{v1alpha1.AnnotationState: &state}
-	if state == "" { // an approval to abandon the children must not count again if the parent comes back
-		annotations = map[string]*string{v1alpha1.AnnotationState: nil, v1alpha1.AnnotationApprove: nil}
-	}
-	return encode(map[string]any{"metadata": map[string]any{
-		"resourceVersion": version, "finalizers": finalizers, "annotations": annotations,
-	}})
-}
-
-func send[T any](ctx context.Context, req *rest.Request) (answer T, err error) {
-	result := req.Do(ctx)
-	if err := result.Error(); err != nil {
-		return answer, err
-	}
-	body, _ := result.Raw()
-	return answer, json.Unmarshal(body, &answer)
-}
 
 // releaseAll takes Hanse's finalizer and state off every parent of a controller. Host is a JSON client with no base path.
 func releaseAll(ctx context.Context, host rest.Interface, c *v1alpha1.FederatedController) error {
@@ -106,7 +64,7 @@ func (p parentsOn) releaseOne(ctx context.Context, parent metav1.PartialObjectMe
 		if stale = true; !slices.Contains(parent.Finalizers, v1alpha1.Finalizer) {
 			return nil
 		}
-		others := (&object{finalizers: parent.Finalizers}).otherFinalizers()
+		others := otherFinalizers(parent.Finalizers)
 		return p.patch(namespace, name, types.MergePatchType, marks(parent.ResourceVersion, others, "")).Do(ctx).Error()
 	})
 	if client.IgnoreNotFound(err) != nil {

@@ -1,16 +1,11 @@
 package hooks
 
 import (
-	"context"
 	"errors"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/webhook"
 )
 
@@ -23,10 +18,25 @@ const freeRewrites = 10
 
 func backOff(times int) time.Duration { return min(firstRetry<<min(times, 10), lastRetry) }
 
-var requests = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
-	Name: "hanse_hook_requests_total",
-	Help: "Calls of hooks, by cause (start, controller, parent, member, node, related, child, resync or retry) and result (success, error or invalid).",
-}, []string{"controller", "cause", "result"})
+// schedule says when a call is due although nothing has changed.
+type schedule struct {
+	timer *time.Timer
+	// called is when the last good reply came, and asked when the hook wants to be called again.
+	called, asked time.Time
+	// rewrites counts the replies in a row that have changed the children whose change was their cause.
+	rewrites int
+	// After a failure, no call comes before retry. An edit ends that wait, unless the hook itself has set it.
+	failures  int
+	failed    digest
+	retry     time.Time
+	throttled bool
+}
+
+func (s *schedule) stop() {
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+}
 
 // cause says why a hook is to be called, or is empty. If the call has to wait, or none is due yet, next says until when.
 func (s *schedule) cause(answered, input digest, period time.Duration, now time.Time) (cause string, next time.Time) {
@@ -94,36 +104,4 @@ func (s *schedule) wakeAt(when time.Time, calls *pool, t *task) {
 	if s.stop(); !when.IsZero() {
 		s.timer = time.AfterFunc(time.Until(when), func() { calls.add(t, false) })
 	}
-}
-
-// exchange is one call of one hook.
-type exchange struct {
-	hook          *webhook.Client
-	name          string
-	cause, member string
-}
-
-// ask makes a call, and gives the reply to read. It returns the trouble if either fails.
-func (p *parent) ask(ctx context.Context, e exchange, request []byte, read func([]byte) error) (*trouble, error) {
-	r := p.runner
-	done, err := r.calls.admit(ctx)
-	if err != nil {
-		return waiting("the hook"), err
-	}
-	start := time.Now()
-	reply, err := e.hook.Call(ctx, request)
-	done()
-	var t *trouble
-	result := "success"
-	if err != nil {
-		result, t = "error", failure(v1alpha1.ReasonHookFailed, "the %s hook failed: %v", e.name, err)
-	} else if err = read(reply); err != nil {
-		result, t = "invalid", failure(v1alpha1.ReasonInvalidReply, "the %s hook's reply is refused: %v", e.name, err)
-	}
-	requests.WithLabelValues(r.name, e.cause, result).Inc()
-	if log := r.log.V(1); log.Enabled() {
-		log.Info("Called a hook", "hook", e.name, "parent", p.ref.String(), "member", e.member, "cause", e.cause, "result", result,
-			"elapsed", time.Since(start).Round(time.Millisecond).String(), "err", err)
-	}
-	return t, err
 }

@@ -2,16 +2,12 @@ package hooks
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"hanse.dev/hanse/api/v1alpha1"
@@ -37,8 +33,7 @@ type ledger struct {
 	// sole is the member whose answer the stored status is, if there is only one.
 	sole string
 	// merged is set once the stored status may come from some member.
-	merged         bool
-	written, dirty time.Time
+	merged bool
 
 	// recalled are the answers from before the start, by member. Each is used once.
 	recalled map[string][]byte
@@ -112,20 +107,6 @@ func (p *parent) answerOf(member string) (status []byte, counts bool) {
 		return status, true
 	}
 	return p.seed, false
-}
-
-// statusForHook is the member's own, so that a hook never takes the sum of all members for its last answer.
-func (l *link) statusForHook() []byte {
-	seen, has := observedGeneration(l.parent.object.status)
-	if l.status == nil || !has {
-		return l.status
-	}
-	status := decode(l.status)
-	if status == nil {
-		return nil
-	}
-	status[observedKey] = seen
-	return encode(status)
 }
 
 // draft is a status that is yet to get its generation.
@@ -205,12 +186,17 @@ func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState) error
 		return nil
 	}
 	stored, err := r.sendStatus(ctx, status)
-	switch {
-	case apierrors.IsInvalid(err) && d.listed:
+	switch refusal := refusalOf("the hook's status", err); {
+	case refusal != nil && d.listed:
 		r.unwelcome = true
-		return r.writeStatus(ctx, state)
-	case apierrors.IsInvalid(err):
-		r.sent, r.refusal = r.key(d), failure(v1alpha1.ReasonStatusRefused, "the host refuses the hook's status%s", refusedFields(err))
+		err = r.writeStatus(ctx, state)
+		r.unwelcome = err == nil && r.refusal == nil // otherwise status.members may not be the cause, and the next status has it again
+		if err == nil && r.refusal != nil {
+			r.sent = r.key(d)
+		}
+		return err
+	case refusal != nil:
+		r.sent, r.refusal = r.key(d), refusal
 		return nil
 	case err != nil:
 		return err
@@ -218,17 +204,6 @@ func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState) error
 	r.sent, r.refusal, r.sole, r.merged = r.key(d), nil, d.sole, true
 	r.noRoom = d.sole == "" && (!d.listed || len(answersIn(stored)) == 0)
 	return nil
-}
-
-// refusedFields leaves out the host's own words, which quote values that a hook may have taken from a Secret.
-func refusedFields(err error) string {
-	var text strings.Builder
-	if refusal := (*apierrors.StatusError)(nil); errors.As(err, &refusal) && refusal.ErrStatus.Details != nil {
-		for _, cause := range refusal.ErrStatus.Details.Causes {
-			text.WriteString("; " + cause.Field + ": " + string(cause.Type))
-		}
-	}
-	return text.String()
 }
 
 // sendStatus returns what the host keeps of a status. After a restart that is not known, and may well be what it has already.
@@ -256,37 +231,4 @@ func (r *round) sendStatus(ctx context.Context, status []byte) ([]byte, error) {
 	}
 	r.object, r.written = written, time.Now()
 	return written.status, nil
-}
-
-func (r *round) parents() (parentsOn, error) {
-	conn, err := r.runner.Host.Connection()
-	if err != nil {
-		return parentsOn{}, err
-	}
-	return parentsOn{conn.REST(), r.runner.resource}, nil
-}
-
-func (r *round) patch(ctx context.Context, kind types.PatchType, body []byte, status, dryRun bool) (answer *object, err error) {
-	parents, err := r.parents()
-	if err != nil {
-		return nil, err
-	}
-	req, resource := parents.patch(r.ref.Namespace, r.ref.Name, kind, body).Param("fieldValidation", "Ignore"), parents.resource.GroupResource().String()
-	if status {
-		req, resource = req.SubResource("status"), resource+"/status"
-	}
-	if dryRun {
-		req.Param("dryRun", metav1.DryRunAll)
-	}
-	err = r.unlocked(func() error {
-		body, err := send[json.RawMessage](ctx, req)
-		if err == nil {
-			answer = parseObject(body)
-		}
-		return err
-	})
-	if apierrors.IsForbidden(err) {
-		r.refused = cmp.Or(r.refused, missingRight("patch", resource))
-	}
-	return answer, err
 }

@@ -40,6 +40,8 @@ const (
 
 // Options are the settings of all controllers.
 type Options struct {
+	// ResyncPeriod is the time in which every parent is checked once, without a call. Zero is never.
+	ResyncPeriod time.Duration
 	// Host follows parents and related objects. The caller starts it.
 	Host     *membercache.Member
 	Recorder events.EventRecorder

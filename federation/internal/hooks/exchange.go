@@ -1,0 +1,50 @@
+package hooks
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/webhook"
+)
+
+var requests = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+	Name: "hanse_hook_requests_total",
+	Help: "Calls of hooks, by cause (start, controller, parent, member, node, related, child, resync or retry) and result (success, error or invalid).",
+}, []string{"controller", "cause", "result"})
+
+// exchange is one call of one hook.
+type exchange struct {
+	hook          *webhook.Client
+	name          string
+	cause, member string
+}
+
+// ask makes a call, and gives the reply to read. It returns the trouble if either fails.
+func (p *parent) ask(ctx context.Context, e exchange, request []byte, read func([]byte) error) (*trouble, error) {
+	r := p.runner
+	done, err := r.calls.admit(ctx)
+	if err != nil {
+		return waiting("the hook"), err
+	}
+	start := time.Now()
+	reply, err := e.hook.Call(ctx, request)
+	done()
+	var t *trouble
+	result := "success"
+	if err != nil {
+		result, t = "error", failure(v1alpha1.ReasonHookFailed, "the %s hook failed: %v", e.name, err)
+	} else if err = read(reply); err != nil {
+		result, t = "invalid", failure(v1alpha1.ReasonInvalidReply, "the %s hook's reply is refused: %v", e.name, err)
+	}
+	requests.WithLabelValues(r.name, e.cause, result).Inc()
+	if log := r.log.V(1); log.Enabled() {
+		log.Info("Called a hook", "hook", e.name, "parent", p.ref.String(), "member", e.member, "cause", e.cause, "result", result,
+			"elapsed", time.Since(start).Round(time.Millisecond).String(), "err", err)
+	}
+	return t, err
+}
