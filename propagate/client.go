@@ -97,6 +97,8 @@ func (c client) get(ctx context.Context) (*unstructured.Unstructured, error) {
 
 func (c client) apply(ctx context.Context, o *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
 	req := c.request(http.MethodPatch).Name(c.key.Name).Param("force", "true")
+	// An apply refuses unknown fields in any case. Validation would only parse the body a second time, for duplicate keys.
+	req.Param("fieldValidation", metav1.FieldValidationIgnore)
 	if c.metadataOnly {
 		req.SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
 	}

@@ -51,7 +51,7 @@ func run(ctx context.Context) (err error) {
 	output := flag.String("json", "bench.json", "the `file` for every run's figures; empty for none")
 	flags := flag.String("flags", "", "flags for the controller, to try a setting")
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies every count and duration; the targets hold for 1")
-	flag.StringVar(&b.profiles, "profile", "", "a `folder` for CPU and heap profiles of the controller, and CPU profiles of the host's API server")
+	flag.StringVar(&b.profiles, "profile", "", "a `folder` for CPU and heap profiles of the controller, and CPU profiles of the host and a member")
 	flag.Parse()
 	if *runs < 1 || !(b.scale > 0) || flag.NArg() > 0 {
 		return errors.New("-runs and -scale must be positive, and there are no arguments: see -help")

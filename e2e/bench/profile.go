@@ -26,12 +26,13 @@ func (t *trial) startProfiles(ctx context.Context, r *rig) (stop func() error) {
 	controller := "http://" + r.pprof.Address() + "/debug/pprof/"
 	running, cancel := context.WithCancel(ctx)
 	var group errgroup.Group
-	for name, take := range map[string]func() ([]byte, error){
-		"cpu": func() ([]byte, error) { return fleet.Fetch(ctx, controller+"profile?seconds=3") },
-		"host-cpu": func() ([]byte, error) {
-			return r.host.client.Discovery().RESTClient().Get().AbsPath("/debug/pprof/profile").Param("seconds", "3").DoRaw(ctx)
-		},
-	} {
+	takers := map[string]func() ([]byte, error){"cpu": func() ([]byte, error) { return fleet.Fetch(ctx, controller+"profile?seconds=3") }}
+	for _, c := range r.clusters()[:min(2, len(r.clusters()))] {
+		takers[c.name+"-cpu"] = func() ([]byte, error) {
+			return c.client.Discovery().RESTClient().Get().AbsPath("/debug/pprof/profile").Param("seconds", "3").DoRaw(ctx)
+		}
+	}
+	for name, take := range takers {
 		group.Go(func() error {
 			for slice := 0; running.Err() == nil; {
 				data, err := take()

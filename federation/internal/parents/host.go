@@ -29,11 +29,12 @@ func set[T any](ctx context.Context, r *round, path string, value T) error {
 	}
 	answer := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: r.ref.Namespace, Name: r.ref.Name}}
 	answer.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(r.ref.Kind))
-	patch, owner := client.RawPatch(types.JSONPatchType, body), client.FieldOwner(v1alpha1.FieldManager)
+	patch := client.RawPatch(types.JSONPatchType, body)
+	options := client.PatchOptions{FieldManager: v1alpha1.FieldManager, FieldValidation: metav1.FieldValidationIgnore}
 	if path == "/status" {
-		err = r.client.Status().Patch(ctx, answer, patch, owner)
+		err = r.client.Status().Patch(ctx, answer, patch, &client.SubResourcePatchOptions{PatchOptions: options})
 	} else {
-		err = r.client.Patch(ctx, answer, patch, owner)
+		err = r.client.Patch(ctx, answer, patch, &options)
 	}
 	if err == nil {
 		r.version, r.wroteAny = answer.ResourceVersion, time.Now()
