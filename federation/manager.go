@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,10 +37,14 @@ func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager,
 	}
 	host = hostwatch.WithTimeout(host, o.WatchTimeout, o.CacheSyncTimeout)
 	host.QPS = -1 // the host's priority and fairness knows better
+	plain, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(host))
+	if err != nil {
+		return nil, err
+	}
 	return manager.New(host, manager.Options{
 		Scheme: scheme, Logger: log, MapperProvider: knownKinds,
 		BaseContext: func() context.Context { return logr.NewContext(context.Background(), log) },
-		Cache:       cache.Options{SyncPeriod: new(time.Duration(0)), DefaultTransform: slim},
+		Cache:       cache.Options{SyncPeriod: new(time.Duration(0)), DefaultTransform: slim, NewInformer: hostwatch.Informers{Host: plain}.New},
 		Client:      client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.ConfigMap{}}}},
 		Controller:  config.Controller{CacheSyncTimeout: o.CacheSyncTimeout, SkipNameValidation: new(true)},
 

@@ -1,28 +1,35 @@
 package pacing
 
 import (
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// Burst tells whether changes follow each other closely. A status then waits for GatherFor, and leaves the host to the next change.
+// lull is the pause after a change that shows that no other is on its heels.
+const lull = 50 * time.Millisecond
+
+// Burst tells whether changes follow each other closely. Statuses then leave the host to the next change, for up to GatherFor.
 type Burst struct {
-	mu sync.Mutex
-	// last is a ring of the latest changes, whose oldest is at next.
-	last [8]time.Time
-	next int
+	last atomic.Pointer[time.Time]
 }
 
 // Note counts a change that has been handed to the members.
-func (b *Burst) Note(now time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.last[b.next], b.next = now, (b.next+1)%len(b.last)
+func (b *Burst) Note(now time.Time) { b.last.Store(&now) }
+
+// Active reports whether there has just been a change.
+func (b *Burst) Active(now time.Time) bool {
+	last := b.last.Load()
+	return last != nil && now.Sub(*last) < lull
 }
 
-// Active reports whether the latest changes have come at more than 20 a second.
-func (b *Burst) Active(now time.Time) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return now.Sub(b.last[b.next]) < time.Duration(len(b.last))*time.Second/20
+// Wait returns how long a status should yet wait that has been out of date since dirty.
+func (b *Burst) Wait(now, dirty time.Time) time.Duration {
+	switch age := now.Sub(dirty); {
+	case !b.Active(now):
+		return 0
+	case age < lull: // the change may be its own
+		return lull - age
+	default:
+		return max(GatherFor-age, 0)
+	}
 }

@@ -6,16 +6,18 @@ import (
 )
 
 func TestBurst(t *testing.T) {
-	for gap, want := range map[time.Duration]bool{10 * time.Millisecond: true, 100 * time.Millisecond: false} {
-		b, now := &Burst{}, time.Now()
-		for i := range 50 {
-			now = now.Add(gap)
-			if b.Note(now); b.Active(now) != (want && i >= 7) {
-				t.Fatalf("change %d, %s after the last: active is %v", i+1, gap, b.Active(now))
+	for gap, want := range map[time.Duration]time.Duration{lull / 2: GatherFor, 2 * lull: lull} {
+		b, start := &Burst{}, time.Now()
+		for now := start; ; {
+			b.Note(start.Add(now.Sub(start).Truncate(gap)))
+			wait := b.Wait(now, start)
+			if now = now.Add(wait); wait > 0 {
+				continue
 			}
-		}
-		if b.Active(now.Add(time.Second)) {
-			t.Error("the burst does not end")
+			if now.Sub(start) != want {
+				t.Errorf("with a change every %s, a status waits %s, want %s", gap, now.Sub(start), want)
+			}
+			break
 		}
 	}
 }

@@ -28,8 +28,8 @@ func (r *round) report(ctx context.Context) error {
 	if r.yieldToCrowd(m) {
 		return nil
 	}
-	wait := spacing - r.now.Sub(r.written)
-	if len(m.awaited) > 0 || r.roster.Burst.Active(r.now) || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
+	wait := max(spacing-r.now.Sub(r.written), r.roster.Burst.Wait(r.now, r.dirty))
+	if len(m.awaited) > 0 || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
 		wait = max(wait, gatherFor-r.now.Sub(r.dirty))
 	}
 	busy := slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() })
