@@ -59,9 +59,9 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 dist: ## Build an archive for each of PLATFORMS, with checksums, in dist/
 	@go run ./e2e/tools/dist $(VERSION) $(PLATFORMS)
 
-test-clusters: tools ## Run the end-to-end tests on disposable CLUSTERS=host.yaml,a.yaml,b.yaml, whose host runs Hanse
+test-clusters: tools ## Run the end-to-end tests on disposable CLUSTERS=host.yaml,a.yaml,b.yaml
 	@test -n "$(CLUSTERS)" || { echo "Give CLUSTERS, the kubeconfigs of the host and the members; see docs/development.md."; exit 1; }
-	HANSE_E2E_CLUSTERS=$(CLUSTERS) go test -count=1 -timeout 90m ./e2e $(ARGS)
+	HANSE_E2E_CLUSTERS=$(CLUSTERS) go test -v -count=1 -timeout 90m ./e2e $(ARGS)
 
 e2e-kind: ## Run the end-to-end tests on three kind clusters; needs Docker
 	@e2e/kind.sh

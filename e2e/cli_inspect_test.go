@@ -30,7 +30,7 @@ func TestStatusAndWhyCommands(t *testing.T) {
 
 	e.A.Apply(`{apiVersion: v1, kind: Node, metadata: {name: $NS, labels: {$NS: gpu}}}`)
 	defer e.A.Delete("node/$NS")
-	e.Apply(cliParent("gpu", "{clusterSelector: {}, nodes: {selector: {matchLabels: {$NS: gpu}}}}"))
+	e.Apply(cliParent("gpu", "{clusterSelector: {}, nodes: {selector: {matchLabels: {$NS: gpu}}, tolerations: [{operator: Exists}]}}"))
 	e.Apply(cliParent("one", "{clusterSelector: {}, pick: {count: 1}}"))
 	e.WaitReady("fr/gpu")
 	e.WaitReady("fr/one")
@@ -120,7 +120,7 @@ spec:
 
 	e.B.Apply(`{apiVersion: v1, kind: Node, metadata: {name: $NS, labels: {$NS: gpu}}}`)
 	defer e.B.Delete("node/$NS")
-	perNode := strings.Replace(cliParent("gpu", "{clusterSelector: {}, nodes: {selector: {matchLabels: {$NS: gpu}}}}"),
+	perNode := strings.Replace(cliParent("gpu", "{clusterSelector: {}, nodes: {selector: {matchLabels: {$NS: gpu}}, tolerations: [{operator: Exists}]}}"),
 		"{name: gpu}, data", `{name: "gpu-$(hanse.node)"}, data`, 1)
 	cli(t, e, 1, "diff -f -", perNode).prints("b: create ConfigMap $NS/gpu-$NS").omits("a: create")
 	cli(t, e, 1, "diff --local -f -", perNode).prints("a: create ConfigMap $NS/gpu-NODE").says("nodes are not known")

@@ -195,7 +195,7 @@ func TestChildrenOutliveTheRegistrationAndTheCRDs(t *testing.T) {
 	e.WaitReady("cfr/shop")
 
 	for _, plural := range []string{"clusterfederatedresources", "federatedresources", "memberclusters"} {
-		e.NeedFleet("a host that may lose its CRDs")
+		e.NeedOwnController("a host that may lose its CRDs")
 		e.Delete("crd/" + plural + ".hanse.dev")
 		e.WaitGone("crd/" + plural + ".hanse.dev")
 	}

@@ -16,8 +16,11 @@ func TestHarnessHandsOnCleanHosts(t *testing.T) {
 		t.Run(fmt.Sprint(round), func(t *testing.T) {
 			e := harness.Start(t, harness.Needs{Members: 1, Manual: true})
 			for _, kind := range []string{"member", "cfr", "fr", "secrets"} {
-				if left := e.In("").List(kind); len(left) > 0 {
-					t.Errorf("%s %s is left over", kind, left[0].GetName())
+				for _, left := range e.In("").List(kind) {
+					// An existing cluster has Secrets of its own.
+					if kind != "secrets" || left.GetName() == "litter" || left.GetNamespace() == harness.SystemNamespace {
+						t.Errorf("%s %s is left over", kind, left.GetName())
+					}
 				}
 			}
 			if e.In(harness.SystemNamespace).Exists("cm/hanse-installation") || e.Exists("crd/litters.example.com") {

@@ -96,7 +96,6 @@ func TestHookChildrenOutliveHansesCRDs(t *testing.T) {
 	e.Patch(one, "spec: {color: blue}")
 	e.A.WaitField("cm/one", ".data.color", "blue")
 	e.Controller.Stop()
-	e.NeedFleet("a host that may lose its CRDs")
 	e.Hanse("uninstall")
 	e.Expect(one, ".metadata.finalizers", "")
 	e.A.Expect("cm/one", ".data.color", "blue")

@@ -215,6 +215,7 @@ func TestMemberThatStopsOrIsRestored(t *testing.T) {
 
 func TestMemberStatusOfAnOldGenerationIsNotReady(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1})
+	e.NeedFleet("Deployments whose status the test writes")
 	apply := func(image string) {
 		e.Apply(`
 apiVersion: hanse.dev/v1alpha1

@@ -21,6 +21,7 @@ const (
 
 // addGPUNodes makes the nodes $NS-NAME, and removes them from the shared member afterwards.
 func addGPUNodes(t *testing.T, e *harness.Env, m *harness.Cluster, names ...string) {
+	e.NeedFleet("nodes that no controller manager taints")
 	key := e.Expand("$NS.example.com/")
 	t.Cleanup(func() {
 		if err := m.Client.DeleteAllOf(context.Background(), &corev1.Node{}, client.HasLabels{key + "test"}); err != nil {

@@ -15,6 +15,7 @@ const parentsPath = `.metadata.annotations.hanse\.dev/parents`
 
 func TestAStrangerIsNeverTouched(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+	e.NeedFleet("a Deployment to which nobody writes")
 	awaitCanary(e, onA)
 	e.A.Apply(deployText("web", "", "theirs"))
 	// Tools that copy an object copy its marks too.

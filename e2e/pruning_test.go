@@ -12,6 +12,7 @@ import (
 
 func TestPruningWaitsForHealth(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1})
+	e.NeedFleet("Deployments whose status the test writes")
 	revision := func(n int) {
 		putParent(e, "fr/shop", onA, cmText(fmt.Sprint("v", n), "1"), deployText("web", "", fmt.Sprint("web:", n)))
 	}

@@ -52,7 +52,7 @@ func TestImmutableFields(t *testing.T) {
 	e.A.WaitField("rolebinding/it", ".roleRef.name", "two")
 	e.WaitRow("fr/pvc", "a", v1alpha1.StateFailed, v1alpha1.ReasonImmutable, "deletion-policy: Delete")
 	e.Must(same())
-	e.A.Patch("pvc/it", "metadata: {finalizers: [kubernetes.io/pvc-protection]}")
+	e.A.Patch("pvc/it", "metadata: {finalizers: [example.com/in-use]}")
 	putParent(e, "fr/pvc", onA, children["pvc"](`, annotations: {hanse.dev/recreate: "true", hanse.dev/deletion-policy: Delete}`, "two"))
 	e.WaitRow("fr/pvc", "a", v1alpha1.StateProgressing, "", "being deleted")
 	e.A.Patch("pvc/it", "metadata: {finalizers: null}")

@@ -169,6 +169,7 @@ func TestTokensStayInTheirCluster(t *testing.T) {
 
 func TestWhatTheHostBindsAndAdmitsStaysThere(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1})
+	e.NeedFleet("a host where the test binds pods and volumes")
 	controller := e.By("kube-controller-manager")
 	e.Apply(`
 {apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: Container, default: {cpu: 100m}}]}}

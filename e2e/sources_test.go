@@ -56,7 +56,10 @@ func TestSourcesAreFollowedByNameAndSelector(t *testing.T) {
 	e.WaitReady("fr/apart")
 	e.A.Expect("secret/tls", ".data.key", "b25l")
 	e.A.Expect("cm/first", ".data.key", "$(hanse.cluster)")
-	expectAbsent(t, e.A, "cm/second", "secret/unused", "cm/kube-root-ca.crt")
+	expectAbsent(t, e.A, "cm/second", "secret/unused")
+	if e.A.FieldOr("cm/kube-root-ca.crt", `.metadata.labels.hanse\.dev/installation`, "") != "" {
+		t.Error("the host's root certificate was federated")
+	}
 	for _, r := range e.Proxy().Requests(proxy.Resource("secrets"), proxy.Namespace(e.NS)) {
 		if r.Name != "tls" && !strings.Contains(r.Accept, "PartialObjectMetadata") {
 			t.Errorf("the controller asked for the content of Secrets that no parent uses: %v", r)
@@ -267,8 +270,10 @@ func TestDependenciesAreFollowed(t *testing.T) {
 	e.A.Expect("cm/settings", ".data.key", "host")
 	e.A.Expect("cm/own", ".data.key", "manifest")
 	e.A.Get("sa/app")
-	e.NeedFleet("members without a controller manager")
-	expectAbsent(t, e.A, "sa/default", "secret/extra", "cm/next", "cm/unrelated")
+	if e.A.FieldOr("sa/default", `.metadata.labels.hanse\.dev/installation`, "") != "" {
+		t.Error("the default account was federated")
+	}
+	expectAbsent(t, e.A, "secret/extra", "cm/next", "cm/unrelated")
 
 	e.Apply(hostConfigMap, "settings", "", "edited")
 	e.Apply(hostSecret, "extra", "", "one")

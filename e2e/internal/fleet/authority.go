@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -10,6 +11,7 @@ import (
 	"encoding/pem"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/util/keyutil"
@@ -23,12 +25,16 @@ const ServerName = "cluster.hanse.test"
 type KeyPair struct {
 	CertPEM, KeyPEM []byte
 	parsed          tls.Certificate
+	revoked         atomic.Bool
 }
+
+// Revoke makes the proxies answer 401 to a client certificate. Kubernetes itself cannot revoke one.
+func (p *KeyPair) Revoke() { p.revoked.Store(true) }
 
 // authority is one cluster's CA, so that one cluster's credentials mean nothing to another.
 type authority struct {
 	root, serving *KeyPair
-	clients       sync.Map // DER bytes as a string, to *tls.Certificate
+	clients       sync.Map // DER bytes as a string, to *KeyPair
 }
 
 func newAuthority(name string) (*authority, error) {
@@ -45,27 +51,30 @@ func newAuthority(name string) (*authority, error) {
 	return &authority{root: root, serving: serving}, err
 }
 
-// IssueCertificate makes a client certificate for a user, good at the API server and at its proxies.
-func (c *ControlPlane) IssueCertificate(user string, groups ...string) (*KeyPair, error) {
+// IssueCertificate implements Server.
+func (c *ControlPlane) IssueCertificate(_ context.Context, user string, groups ...string) (*KeyPair, error) {
 	pair, err := issue(c.ca.root, &x509.Certificate{
 		Subject:  pkix.Name{CommonName: user, Organization: groups},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	})
-	if err == nil {
-		c.ca.clients.Store(string(pair.parsed.Leaf.Raw), &pair.parsed)
+	if err != nil {
+		return nil, err
 	}
-	return pair, err
+	return c.ca.admit(pair), nil
 }
 
-// RevokeCertificate makes the proxies answer 401 to a certificate. Kubernetes itself cannot revoke one.
-func (c *ControlPlane) RevokeCertificate(pair *KeyPair) {
-	c.ca.clients.Delete(string(pair.parsed.Leaf.Raw))
+// admit gives the proxies a client's key, so that they can show its certificate to the API server.
+func (a *authority) admit(pair *KeyPair) *KeyPair {
+	a.clients.Store(string(pair.parsed.Leaf.Raw), pair)
+	return pair
 }
 
 func (a *authority) keyPair(cert *x509.Certificate) *tls.Certificate {
 	stored, _ := a.clients.Load(string(cert.Raw))
-	pair, _ := stored.(*tls.Certificate)
-	return pair
+	if pair, ok := stored.(*KeyPair); ok && !pair.revoked.Load() {
+		return &pair.parsed
+	}
+	return nil
 }
 
 // issue signs a template, with its own new key if there is no signer.

@@ -36,6 +36,15 @@ func Kubeconfig(name string, config *rest.Config) ([]byte, error) {
 	})
 }
 
+// KubeconfigFile stores a Kubeconfig in a new file of the fleet, and returns its path.
+func (f *Fleet) KubeconfigFile(name string, config *rest.Config) (string, error) {
+	data, err := Kubeconfig(name, config)
+	if err != nil {
+		return "", err
+	}
+	return f.WriteFile(name+"-*.kubeconfig", data)
+}
+
 // Decode reads the objects in YAML or JSON text.
 func Decode(text string) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured

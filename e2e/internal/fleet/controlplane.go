@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"crypto/rand"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -13,8 +12,6 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/keyutil"
-
-	"hanse.dev/hanse/e2e/internal/proxy"
 )
 
 // Options describe a control plane.
@@ -22,6 +19,8 @@ type Options struct {
 	Name string
 	// Workloads adds a controller manager, a scheduler and simulated nodes.
 	Workloads bool
+	// Stock turns on every default admission plugin and controller, as in a real cluster. There is no node, so no pod runs.
+	Stock bool
 	// Etcd is a shared etcd. By default the control plane has its own, which Snapshot and Restore need.
 	Etcd *Etcd
 	// Untuned leaves priority and fairness, and the garbage collector's pace, as in production. By default both are
@@ -52,6 +51,9 @@ func (f *Fleet) StartControlPlane(ctx context.Context, options Options) (*Contro
 	if err == nil && options.Workloads {
 		err = c.startWorkloads(ctx)
 	}
+	if err == nil && options.Stock {
+		_, err = c.startManager(ctx, "*")
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting cluster %s: %w", options.Name, err), c.Close())
 	}
@@ -77,7 +79,7 @@ func (c *ControlPlane) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	for name, data := range map[string][]byte{
-		"ca.crt": c.ca.root.CertPEM, "serving.crt": c.ca.serving.CertPEM, "serving.key": c.ca.serving.KeyPEM,
+		"ca.crt": c.ca.root.CertPEM, "ca.key": c.ca.root.KeyPEM, "serving.crt": c.ca.serving.CertPEM, "serving.key": c.ca.serving.KeyPEM,
 		"accounts.key": accountKey, "tokens.csv": []byte(c.token + ",admin,admin,system:masters\n"),
 		"kubeconfig": kubeconfig, "stages.yaml": stages,
 	} {
@@ -109,12 +111,6 @@ func (c *ControlPlane) PID() int { return c.server.PID() }
 
 // Start starts the API server, again after Stop, at the same address and on the same data.
 func (c *ControlPlane) Start(ctx context.Context) (err error) {
-	// Nothing here would lift the taint of a new node.
-	admissionOff := "TaintNodesByCondition"
-	if !c.options.Workloads {
-		// Without a controller manager no pod would find its account, and no claim could be deleted.
-		admissionOff += ",ServiceAccount,StorageObjectInUseProtection"
-	}
 	args := []string{
 		"--etcd-servers=" + c.etcd.url(), "--etcd-prefix=/" + filepath.Base(c.dir),
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + strconv.Itoa(c.port.number),
@@ -122,7 +118,16 @@ func (c *ControlPlane) Start(ctx context.Context) (err error) {
 		"--tls-cert-file=" + c.file("serving.crt"), "--tls-private-key-file=" + c.file("serving.key"),
 		"--client-ca-file=" + c.file("ca.crt"), "--token-auth-file=" + c.file("tokens.csv"), "--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=" + c.file("accounts.key"),
-		"--service-account-signing-key-file=" + c.file("accounts.key"), "--disable-admission-plugins=" + admissionOff,
+		"--service-account-signing-key-file=" + c.file("accounts.key"),
+	}
+	switch {
+	case c.options.Stock:
+	case c.options.Workloads:
+		// Nothing here would lift the taint of a new node.
+		args = append(args, "--disable-admission-plugins=TaintNodesByCondition")
+	default:
+		// Nor, without a controller manager, would a pod find its account, or a claim be deleted.
+		args = append(args, "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount,StorageObjectInUseProtection")
 	}
 	var env []string
 	if !c.options.Untuned {
@@ -168,40 +173,5 @@ func (c *ControlPlane) Close() (err error) {
 	return errors.Join(err, os.RemoveAll(c.dir))
 }
 
-// Front is a proxy before one control plane. It is itself a Cluster, reached through that proxy.
-type Front struct {
-	*proxy.Proxy
-	plane *ControlPlane
-	port  *Port
-}
-
-// StartProxy puts a new proxy before the API server.
-func (c *ControlPlane) StartProxy() (*Front, error) {
-	port, err := ReservePort()
-	if err != nil {
-		return nil, err
-	}
-	roots := x509.NewCertPool()
-	roots.AddCert(c.ca.root.parsed.Leaf)
-	p, err := proxy.Start(proxy.Options{
-		Address: port.Address(), Upstream: c.port.Address(), Serving: c.ca.serving.parsed, Roots: roots, KeyPair: c.ca.keyPair,
-	})
-	if err != nil {
-		port.Release()
-		return nil, err
-	}
-	return &Front{Proxy: p, plane: c, port: port}, nil
-}
-
-// Config implements Cluster.
-func (f *Front) Config() *rest.Config {
-	config := f.plane.Config()
-	config.Host = f.URL()
-	return config
-}
-
-// Close stops the proxy.
-func (f *Front) Close() {
-	f.Proxy.Close()
-	f.port.Release()
-}
+// StartProxy implements Server.
+func (c *ControlPlane) StartProxy() (*Front, error) { return startFront(c, c.ca) }

@@ -21,10 +21,19 @@ import (
 	"hanse.dev/hanse/e2e/internal/binaries"
 )
 
-// Cluster is all that most tests know of a cluster, so that something other than a ControlPlane can stand behind it.
+// Cluster is a way to an API server.
 type Cluster interface {
 	// Config returns a new copy of an administrator's connection.
 	Config() *rest.Config
+}
+
+// Server is a ControlPlane or an Existing cluster.
+type Server interface {
+	Cluster
+	// StartProxy puts a new proxy before the API server.
+	StartProxy() (*Front, error)
+	// IssueCertificate makes a client certificate for a user, good at the API server and at its proxies.
+	IssueCertificate(ctx context.Context, user string, groups ...string) (*KeyPair, error)
 }
 
 // Fleet owns processes and their files.

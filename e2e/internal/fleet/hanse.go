@@ -42,9 +42,13 @@ func (f *Fleet) BuildHanse(ctx context.Context) (string, error) {
 }
 
 // Install prepares a host for a controller that runs outside it.
-func (f *Fleet) Install(ctx context.Context, hanse string, host *ControlPlane) error {
-	cmd := f.Command(ctx, hanse, "install", "--crds-only", "--kubeconfig", host.KubeconfigFile())
-	cmd.Env = append(os.Environ(), "KUBECACHEDIR="+host.file("cache"))
+func (f *Fleet) Install(ctx context.Context, hanse string, host Cluster) error {
+	path, err := f.KubeconfigFile("host", host.Config())
+	if err != nil {
+		return err
+	}
+	cmd := f.Command(ctx, hanse, "install", "--crds-only", "--kubeconfig", path)
+	cmd.Env = append(os.Environ(), "KUBECACHEDIR="+path+".cache")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("hanse install: %w\n%s", err, output)
 	}
@@ -81,16 +85,12 @@ type Controller struct {
 
 // StartController starts a controller without leader election, on ports of its own. Flags override those choices.
 func (f *Fleet) StartController(hanse string, host Cluster, flags ...string) (*Controller, error) {
-	kubeconfig, err := Kubeconfig("host", host.Config())
-	if err != nil {
-		return nil, err
-	}
 	c := &Controller{}
-	path, fileErr := f.WriteFile("host-*.kubeconfig", kubeconfig)
+	path, err := f.KubeconfigFile("host", host.Config())
 	var metricsErr, healthErr error
 	c.metrics, metricsErr = ReservePort()
 	c.health, healthErr = ReservePort()
-	if err = errors.Join(fileErr, metricsErr, healthErr); err == nil {
+	if err = errors.Join(err, metricsErr, healthErr); err == nil {
 		c.MetricsURL, c.HealthURL = "http://"+c.metrics.Address(), "http://"+c.health.Address()
 		c.Process, err = f.Run([]string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"}, hanse, append([]string{
 			"controller", "--kubeconfig=" + path, "--leader-elect=false",

@@ -36,7 +36,8 @@ func (c *ControlPlane) StartTokens() (*Process, error) { return c.runManager("se
 
 func (c *ControlPlane) runManager(controllers ...string) (*Process, error) {
 	return c.runComponent("kube-controller-manager", "--controllers="+strings.Join(controllers, ","),
-		"--service-account-private-key-file="+c.file("accounts.key"), "--root-ca-file="+c.file("ca.crt"))
+		"--service-account-private-key-file="+c.file("accounts.key"), "--root-ca-file="+c.file("ca.crt"),
+		"--cluster-signing-cert-file="+c.file("ca.crt"), "--cluster-signing-key-file="+c.file("ca.key"))
 }
 
 func (c *ControlPlane) startManager(ctx context.Context, controllers ...string) (*Process, error) {

@@ -35,22 +35,21 @@ type Cluster struct {
 
 	t         *testing.T
 	env       *Env
-	server    fleet.Cluster
+	server    fleet.Server
 	front     *fleet.Front
 	private   bool
+	stopped   bool
 	config    *rest.Config
 	objects   *fleet.Client
 	namespace string
 	manager   string
 }
 
-func (e *Env) newCluster(name string, server fleet.Cluster, private bool) *Cluster {
+func (e *Env) newCluster(name string, server fleet.Server, private bool) *Cluster {
 	e.t.Helper()
 	c := &Cluster{Name: name, t: e.t, env: e, server: server, private: private, namespace: e.NS, manager: "test"}
 	c.connect(server.Config())
-	if plane, ok := server.(*fleet.ControlPlane); ok {
-		c.startProxy(plane)
-	}
+	c.startProxy()
 	return c
 }
 
@@ -64,9 +63,9 @@ func (c *Cluster) connect(config *rest.Config) {
 	c.env.Must(err)
 }
 
-func (c *Cluster) startProxy(plane *fleet.ControlPlane) {
+func (c *Cluster) startProxy() {
 	c.t.Helper()
-	front, err := plane.StartProxy()
+	front, err := c.server.StartProxy()
 	c.env.Must(err)
 	c.front = front
 	c.t.Cleanup(front.Close)
@@ -94,7 +93,8 @@ func (c *Cluster) Alias(name string) *Cluster {
 	c.t.Helper()
 	view := *c
 	view.Name = name
-	view.startProxy(c.plane("a second address"))
+	c.env.NeedOwnController("a second address of a cluster")
+	view.startProxy()
 	return &view
 }
 
@@ -107,32 +107,27 @@ func (c *Cluster) Proxy() *proxy.Proxy {
 	return c.front.Proxy
 }
 
-// reached is the cluster as controllers reach it.
-func (c *Cluster) reached() fleet.Cluster {
-	if c.front != nil {
-		return c.front
-	}
-	return c.server
-}
-
-func (c *Cluster) plane(purpose string) *fleet.ControlPlane {
-	c.t.Helper()
-	c.env.NeedFleet(purpose)
-	return c.server.(*fleet.ControlPlane)
+// existing is nil for a cluster of the fleet.
+func (c *Cluster) existing() *existingCluster {
+	existing, _ := c.server.(*existingCluster)
+	return existing
 }
 
 func (c *Cluster) privatePlane() *fleet.ControlPlane {
 	c.t.Helper()
-	if !c.private {
-		c.t.Fatalf("%s is shared with other tests: ask for Needs.Private or Needs.PrivateHost", c.Name)
+	plane, ok := c.server.(*fleet.ControlPlane)
+	if !ok || !c.private {
+		c.t.Fatalf("%s is not this test's alone: ask for Needs.Private or Needs.PrivateHost", c.Name)
 	}
-	return c.plane("stopping or restoring it")
+	return plane
 }
 
-// Stop kills a private cluster's API server. Its proxy refuses connections meanwhile.
+// Stop kills a private or stoppable cluster's API server, and its proxy refuses connections meanwhile.
+// An existing cluster is stopped by the command in HANSE_E2E_STOP, and may hang instead.
 func (c *Cluster) Stop() {
 	c.t.Helper()
-	if c.runHook("HANSE_E2E_STOP") {
+	if member := c.existing(); member != nil {
+		c.stopExisting(member)
 		return
 	}
 	plane := c.privatePlane()
@@ -140,10 +135,11 @@ func (c *Cluster) Stop() {
 	plane.Stop()
 }
 
-// Start starts a private cluster again, and waits until it is ready.
+// Start starts a cluster again after Stop, and waits until it is ready.
 func (c *Cluster) Start() {
 	c.t.Helper()
-	if c.runHook("HANSE_E2E_START") {
+	if member := c.existing(); member != nil {
+		c.startExisting(member)
 		return
 	}
 	c.env.Must(c.privatePlane().Start(c.t.Context()))
@@ -173,16 +169,16 @@ func (c *Cluster) Compact() {
 }
 
 // StartManager runs a controller manager on the host or a private member until the test ends: namespace deletion,
-// garbage collection, token Secrets and role aggregation. Members with workloads have one already.
+// garbage collection, token Secrets and role aggregation. Existing clusters, and members with workloads, have one already.
 func (c *Cluster) StartManager() {
 	c.t.Helper()
-	if shared.existing != nil {
+	if c.existing() != nil {
 		return
 	}
-	if !c.private && c.server != c.env.hostServer() {
+	if !c.private && !c.isHost() {
 		c.t.Fatalf("%s is shared with other tests: ask for Needs.Workloads or Needs.Private", c.Name)
 	}
-	manager, err := c.plane("a controller manager").StartManager(c.t.Context())
+	manager, err := c.server.(*fleet.ControlPlane).StartManager(c.t.Context())
 	c.t.Cleanup(manager.Kill)
 	c.env.Must(err)
 	c.awaitDefaultAccount()
@@ -197,14 +193,9 @@ func (c *Cluster) awaitDefaultAccount() {
 	}
 }
 
-func (e *Env) hostServer() fleet.Cluster {
-	if e.Host == nil {
-		return nil
-	}
-	return e.Host.server
-}
+func (c *Cluster) isHost() bool { return c.env.Host != nil && c.server == c.env.Host.server }
 
-// leaveShared removes what would slow a shared member down: the test's CRDs, and its pods.
+// leaveShared removes what would slow a shared cluster down: the test's CRDs, and its pods.
 func (c *Cluster) leaveShared() {
 	ctx, cancel := context.WithTimeout(context.Background(), shared.timeout)
 	defer cancel()
@@ -213,7 +204,7 @@ func (c *Cluster) leaveShared() {
 		c.env.report(err)
 		return
 	}
-	if c.env.needs.Workloads {
+	if c.env.needs.Workloads || c.existing() != nil {
 		c.env.report(ignoreNotFound(objects.Resource(namespaces).Delete(ctx, c.env.NS, metav1.DeleteOptions{})))
 	}
 	list, err := objects.Resource(crds).List(ctx, metav1.ListOptions{})

@@ -57,7 +57,7 @@ func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 func (c *Cluster) command(ctx context.Context, program string, args []string) *exec.Cmd {
 	c.t.Helper()
 	cmd := c.env.Fleet.Command(ctx, program, c.env.expandAll(args)...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.env.File("*.kubeconfig", string(c.kubeconfig(c.config))),
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.kubeconfigFile(c.config),
 		"KUBECACHEDIR="+filepath.Join(c.env.Fleet.Dir, "cache-"+c.env.NS), "KUBERC=off", "GORACE=atexit_sleep_ms=0")
 	return cmd
 }

@@ -38,8 +38,8 @@ func (e *Env) StartController(flags ...string) *Controller {
 // StartControllerVia starts a controller that reaches the host through an Alias, so that its faults are its own.
 func (e *Env) StartControllerVia(host *Cluster, flags ...string) *Controller {
 	e.t.Helper()
-	e.NeedFleet("a controller of its own")
-	via := host.reached()
+	e.NeedOwnController("a controller of its own")
+	var via fleet.Cluster = host.front
 	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--kubeconfig") }) {
 		via = host.asController()
 	}
@@ -54,14 +54,14 @@ func (e *Env) StartControllerVia(host *Cluster, flags ...string) *Controller {
 // the old controller's when it returns: to know that the new one works, make a change and wait for it.
 func (e *Env) Restart(flags ...string) *Controller {
 	e.t.Helper()
-	e.NeedFleet("a restart of the controller")
+	e.NeedOwnController("a restart of the controller")
 	e.Controller.Kill()
 	return e.StartController(slices.Concat(e.Controller.flags, flags)...)
 }
 
 // Kill is kill -9.
 func (c *Controller) Kill() {
-	c.env.NeedFleet("the controller's process")
+	c.env.NeedOwnController("the controller's process")
 	c.accounted = c.accounted || !c.Exited()
 	c.Controller.Kill()
 }
@@ -69,7 +69,7 @@ func (c *Controller) Kill() {
 // Stop sends SIGTERM, and expects exit status 0.
 func (c *Controller) Stop() {
 	c.env.t.Helper()
-	c.env.NeedFleet("the controller's process")
+	c.env.NeedOwnController("the controller's process")
 	c.Signal(syscall.SIGTERM)
 	if status := c.WaitExit(); status != 0 {
 		c.env.t.Fatalf("the controller exited with status %d on SIGTERM", status)
@@ -79,7 +79,7 @@ func (c *Controller) Stop() {
 // WaitExit waits for the process to end, and returns its exit status.
 func (c *Controller) WaitExit() int {
 	c.env.t.Helper()
-	c.env.NeedFleet("the controller's process")
+	c.env.NeedOwnController("the controller's process")
 	select {
 	case <-c.Done():
 	case <-time.After(shared.timeout):
@@ -92,7 +92,7 @@ func (c *Controller) WaitExit() int {
 // WaitServing waits until /readyz answers 200.
 func (c *Controller) WaitServing() {
 	c.env.t.Helper()
-	c.env.NeedFleet("the controller's process")
+	c.env.NeedOwnController("the controller's process")
 	c.env.Eventually(func() error {
 		_, err := fleet.Fetch(c.env.t.Context(), c.HealthURL+"/readyz")
 		return err
@@ -101,7 +101,7 @@ func (c *Controller) WaitServing() {
 
 // Log returns what the process has written so far.
 func (c *Controller) Log() string {
-	c.env.NeedFleet("the controller's log")
+	c.env.NeedOwnController("the controller's log")
 	return c.Controller.Log()
 }
 
@@ -126,7 +126,7 @@ func (c *Controller) WaitLog(parts ...string) string {
 // A histogram is read as NAME_count or NAME_sum.
 func (c *Controller) Series(name string, labels ...string) (values []float64) {
 	c.env.t.Helper()
-	c.env.NeedFleet("the controller's process")
+	c.env.NeedOwnController("the controller's process")
 	var page []byte
 	c.env.Eventually(func() (err error) {
 		page, err = fleet.Fetch(c.env.t.Context(), c.MetricsURL+"/metrics")

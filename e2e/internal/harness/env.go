@@ -22,6 +22,9 @@ type Needs struct {
 	Members int
 	// Private is the number of further members that start for this test alone. Each costs seconds of CPU.
 	Private int
+	// Stoppable is the number of yet further members, of which the test asks no more than Stop and Start.
+	// Unlike private ones, they can be existing clusters.
+	Stoppable int
 	// Workloads gives every member a controller manager, a scheduler and two simulated nodes.
 	Workloads bool
 	// Proxy allows Cluster.Proxy: the test injects faults or looks at single requests.
@@ -41,12 +44,14 @@ type Needs struct {
 	NoHost bool
 }
 
+func (n Needs) members() int { return n.Members + n.Private + n.Stoppable }
+
 // Env is one test's environment. Its embedded Cluster is the host.
 type Env struct {
 	*Cluster
 	// Host is the same as the embedded Cluster, for where the name reads better.
 	Host *Cluster
-	// Members are named a, b, c and so on: the shared ones, then the private ones. A, B and C are the first three.
+	// Members are named a, b, c and so on: the shared, the private, the stoppable. A, B and C are the first three.
 	Members []*Cluster
 	A, B, C *Cluster
 	// NS is a namespace name that no other test has. $NS stands for it in text given to the harness.
@@ -71,7 +76,8 @@ var parallel sync.Map // of *testing.T
 // Unless needs say otherwise, the controller is running and every member is registered and Ready.
 func Start(t *testing.T, needs Needs) *Env {
 	t.Helper()
-	if _, again := parallel.LoadOrStore(t, true); !again {
+	// A test that stops an existing member runs alone.
+	if _, again := parallel.LoadOrStore(t, true); !again && (shared.existing == nil || needs.Stoppable == 0) {
 		t.Parallel()
 	}
 	if needs.Members > maxSharedMembers {
@@ -83,7 +89,7 @@ func Start(t *testing.T, needs Needs) *Env {
 	e.Fleet, err = shared.fleet()
 	e.Must(err)
 	e.startClusters()
-	if shared.existing != nil {
+	if shared.installed {
 		e.Controller = &Controller{env: e, accounted: true}
 	}
 	t.Cleanup(e.finish)
@@ -93,9 +99,9 @@ func Start(t *testing.T, needs Needs) *Env {
 			c.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}")
 		}
 	}
-	if needs.Workloads {
-		for _, m := range e.Members {
-			m.awaitDefaultAccount()
+	for _, c := range e.clusters() {
+		if c.existing() != nil || (needs.Workloads && c != e.Host) {
+			c.awaitDefaultAccount()
 		}
 	}
 	if needs.Manual || needs.NoHost || needs.NoInstall {
@@ -104,7 +110,9 @@ func Start(t *testing.T, needs Needs) *Env {
 	for _, m := range e.Members {
 		e.Register(m)
 	}
-	if shared.existing == nil {
+	if shared.installed {
+		e.grantAggregated("sources", "get list watch", sourceKinds)
+	} else {
 		e.StartController()
 	}
 	for _, m := range e.Members {
@@ -115,13 +123,23 @@ func Start(t *testing.T, needs Needs) *Env {
 
 func (e *Env) startClusters() {
 	e.t.Helper()
+	// This runs after the host is wiped: until then an installed controller would put back what it removes.
+	e.t.Cleanup(func() {
+		for _, c := range e.clusters() {
+			if c.existing() != nil || (c != e.Host && !c.private) {
+				c.leaveShared()
+			}
+		}
+	})
 	// The last is the host.
-	servers := make([]fleet.Cluster, e.needs.Members+e.needs.Private+1)
+	servers := make([]fleet.Server, e.needs.members()+1)
 	var starting errgroup.Group
 	for i := range servers {
 		starting.Go(func() (err error) {
 			switch {
-			case i < e.needs.Members, i < len(servers)-1 && shared.existing != nil:
+			case i < len(servers)-1 && e.needs.existingMember(i) != nil:
+				servers[i] = e.needs.existingMember(i)
+			case i < e.needs.Members:
 				servers[i], err = shared.members[memberKey{i, e.needs.Workloads}]()
 			case i < len(servers)-1:
 				servers[i], err = e.startPrivate(fleet.Options{Name: memberName(i), Workloads: e.needs.Workloads})
@@ -134,11 +152,7 @@ func (e *Env) startClusters() {
 	e.Must(starting.Wait())
 
 	for i, server := range servers[:len(servers)-1] {
-		m := e.newCluster(memberName(i), server, i >= e.needs.Members)
-		if !m.private {
-			e.t.Cleanup(m.leaveShared)
-		}
-		e.Members = append(e.Members, m)
+		e.Members = append(e.Members, e.newCluster(memberName(i), server, i >= e.needs.Members))
 	}
 	first := make([]*Cluster, 3)
 	copy(first, e.Members)
@@ -157,7 +171,7 @@ func (e *Env) startPrivate(options fleet.Options) (*fleet.ControlPlane, error) {
 	return plane, err
 }
 
-func (e *Env) obtainHost() (_ fleet.Cluster, err error) {
+func (e *Env) obtainHost() (_ fleet.Server, err error) {
 	if e.hanse, err = shared.hanse(); err != nil {
 		return nil, err
 	}
@@ -173,7 +187,7 @@ func (e *Env) obtainHost() (_ fleet.Cluster, err error) {
 		return nil, err
 	}
 	e.t.Cleanup(func() { e.report(shared.hosts.release(context.Background(), h)) })
-	return h.cluster, nil
+	return h.server, nil
 }
 
 // clusters returns the host, if there is one, and the members.

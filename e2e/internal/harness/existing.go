@@ -2,89 +2,168 @@ package harness
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+
+	"hanse.dev/hanse/e2e/internal/binaries"
+	"hanse.dev/hanse/e2e/internal/fleet"
 )
 
-// existingCluster is a cluster that HANSE_E2E_CLUSTERS names. Its host has a controller running already.
+// existingCluster is a cluster that HANSE_E2E_CLUSTERS names.
 type existingCluster struct {
+	*fleet.Existing
+	// number is its place in the list: 0 for the host.
 	number int
-	config *rest.Config
-	// server is the address by which that controller reaches it.
-	server string
+	// address is where a controller in the host reaches it.
+	address string
 }
 
-// Config implements fleet.Cluster.
-func (c *existingCluster) Config() *rest.Config { return rest.CopyConfig(c.config) }
-
-func existingClusters() (clusters []*existingCluster, err error) {
-	list := os.Getenv("HANSE_E2E_CLUSTERS")
+// borrowClusters fills shared.existing and shared.installed. Whatever it returns, returnClusters must follow.
+func borrowClusters(ctx context.Context, list string) error {
 	if list == "" {
-		return nil, nil
+		return nil
+	}
+	if !strings.Contains(list, ",") {
+		return errors.New("give the kubeconfigs of a host and at least one member")
+	}
+	if (os.Getenv("HANSE_E2E_STOP") == "") != (os.Getenv("HANSE_E2E_START") == "") {
+		return errors.New("set both HANSE_E2E_STOP and HANSE_E2E_START, or neither")
+	}
+	root, err := binaries.Root()
+	// A test binary that a test starts, and perhaps kills, must not make accounts too.
+	if err = errors.Join(err, os.Unsetenv("HANSE_E2E_CLUSTERS")); err != nil {
+		return err
 	}
 	for i, entry := range strings.Split(list, ",") {
-		path, server, _ := strings.Cut(entry, "=")
-		config, err := clientcmd.BuildConfigFromFlags("", path)
-		if err == nil {
-			err = rest.LoadTLSFiles(config)
+		path, address, _ := strings.Cut(entry, "=")
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(root, path)
 		}
+		cluster, err := fleet.Borrow(ctx, path)
 		if err != nil {
-			return nil, fmt.Errorf("HANSE_E2E_CLUSTERS: %w; give absolute paths", err)
+			return err
 		}
-		config.QPS = -1
-		clusters = append(clusters, &existingCluster{number: i, config: config, server: cmp.Or(server, config.Host)})
+		shared.existing = append(shared.existing, &existingCluster{cluster, i, cmp.Or(address, cluster.Config().Host)})
 	}
-	if len(clusters) < 2 {
-		return nil, errors.New("HANSE_E2E_CLUSTERS needs the kubeconfigs of a host and at least one member")
-	}
-	return clusters, nil
+	return findInstalled(ctx)
 }
 
-// NeedFleet leaves a test out of a run on existing clusters, at the point where it needs what only the fleet has.
-// On the fleet it does nothing, so no test is ever left out of make test.
+// findInstalled looks for the controller's Deployment. It waits for what a leader makes, which a wipe must not take for litter.
+func findInstalled(ctx context.Context) error {
+	host, err := kubernetes.NewForConfig(shared.existing[0].Config())
+	if err != nil {
+		return err
+	}
+	if _, err := host.AppsV1().Deployments(SystemNamespace).Get(ctx, "hanse-controller", metav1.GetOptions{}); err != nil {
+		return ignoreNotFound(err)
+	}
+	shared.installed = true
+	if err := wait.PollUntilContextTimeout(ctx, time.Second, shared.timeout, true, func(ctx context.Context) (bool, error) {
+		_, leaseErr := host.CoordinationV1().Leases(SystemNamespace).Get(ctx, "hanse", metav1.GetOptions{})
+		_, idErr := host.CoreV1().ConfigMaps(SystemNamespace).Get(ctx, "hanse-installation", metav1.GetOptions{})
+		return leaseErr == nil && idErr == nil, nil
+	}); err != nil {
+		return fmt.Errorf("the host has the Deployment hanse-controller, but no controller has started to lead: %w", err)
+	}
+	return nil
+}
+
+func returnClusters() (err error) {
+	for _, cluster := range shared.existing {
+		err = errors.Join(err, cluster.Close())
+	}
+	return err
+}
+
+// existingMember returns the existing cluster that serves as a test's member i, or nil if the fleet must supply it.
+func (n Needs) existingMember(i int) *existingCluster {
+	stoppable := i >= n.Members+n.Private && os.Getenv("HANSE_E2E_STOP") != ""
+	if i+1 >= len(shared.existing) || n.Workloads || (i >= n.Members && !stoppable) {
+		return nil
+	}
+	return shared.existing[i+1]
+}
+
+// NeedFleet leaves a test out of a run on existing clusters. On the fleet it does nothing, so no test is ever left out of make test.
 func (e *Env) NeedFleet(what string) {
 	e.t.Helper()
 	if shared.existing != nil {
-		e.t.Skipf("existing clusters cannot give it %s", what)
+		e.t.Skipf("left out: existing clusters cannot give it %s", what)
 	}
 }
 
+// NeedOwnController leaves a test out of a run against a controller that is installed in the host.
+func (e *Env) NeedOwnController(what string) {
+	e.t.Helper()
+	if shared.installed {
+		e.t.Skipf("left out: an installed controller cannot give it %s", what)
+	}
+}
+
+// checkNeeds leaves out what an installed controller cannot do, and says where the fleet stands in for existing clusters.
 func (e *Env) checkNeeds() {
 	e.t.Helper()
-	switch n := e.needs; {
+	n := e.needs
+	var standIns []string
+	if n.PrivateHost || n.NoInstall {
+		standIns = append(standIns, "host")
+	}
+	for i := range n.members() {
+		if n.existingMember(i) == nil {
+			standIns = append(standIns, memberName(i))
+		}
+	}
+	switch {
 	case n.Proxy:
-		e.NeedFleet("the fault proxy")
-	case len(n.Flags) > 0 || n.Manual:
-		e.NeedFleet("a controller of its own")
-	case n.PrivateHost || n.NoInstall || n.NoHost:
-		e.NeedFleet("a host of its own")
-	case n.Workloads:
-		e.NeedFleet("simulated nodes, on which any image runs")
-	case n.Members+n.Private >= len(shared.existing):
-		e.NeedFleet("that many members")
-	case n.Private > 0 && os.Getenv("HANSE_E2E_STOP") == "":
-		e.NeedFleet("a member that can be stopped")
+		e.NeedOwnController("the fault proxy")
+	case len(n.Flags) > 0 || n.Manual || n.NoHost:
+		e.NeedOwnController("a controller of its own, or none")
+	case standIns != nil:
+		e.NeedOwnController("clusters of the fleet, which no pod can reach")
+	}
+	if shared.existing != nil && standIns != nil {
+		e.t.Logf("the fleet stands in for %s", strings.Join(standIns, ", "))
 	}
 }
 
-// runHook stops or starts an existing member by the shell command in a variable, which gets the member's number as $1.
-func (c *Cluster) runHook(variable string) bool {
+// runHook runs the shell command in a variable, with an existing member's number as $1. It outlives the test's context,
+// so that a test that fails can still start the member again.
+func (c *Cluster) runHook(variable string, member *existingCluster) {
 	c.t.Helper()
-	existing, ok := c.server.(*existingCluster)
-	if !ok {
-		return false
+	ctx, cancel := context.WithTimeout(context.Background(), shared.timeout)
+	defer cancel()
+	if output, err := c.env.Fleet.Command(ctx, "sh", "-c", os.Getenv(variable), "sh", strconv.Itoa(member.number)).CombinedOutput(); err != nil {
+		c.t.Fatalf("%s: %v\n%s", variable, err, output)
 	}
-	if r := c.run("", "sh", []string{"-c", os.Getenv(variable), "sh", strconv.Itoa(existing.number)}); r.Status != 0 {
-		c.t.Fatalf("%s failed: %+v", variable, r)
+}
+
+func (c *Cluster) stopExisting(member *existingCluster) {
+	c.t.Helper()
+	if c.env.needs.Stoppable == 0 {
+		c.t.Fatalf("%s is shared with other tests: ask for Needs.Stoppable", c.Name)
 	}
-	if variable == "HANSE_E2E_START" {
-		c.WaitFor("ns/kube-system")
-	}
-	return true
+	c.runHook("HANSE_E2E_STOP", member)
+	c.stopped = true
+	c.t.Cleanup(func() {
+		if c.stopped {
+			c.runHook("HANSE_E2E_START", member)
+		}
+	})
+}
+
+func (c *Cluster) startExisting(member *existingCluster) {
+	c.t.Helper()
+	c.runHook("HANSE_E2E_START", member)
+	c.stopped = false
+	c.WaitFor("ns/kube-system")
 }

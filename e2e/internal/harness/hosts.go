@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,26 +38,32 @@ func (p *hostPool) lease(ctx context.Context, f *fleet.Fleet, hanse string) (*ho
 		return h, nil
 	default:
 	}
-	if shared.existing != nil {
-		h := &host{cluster: shared.existing[0], close: func() error { return errUninstalled }}
-		if err := h.survey(ctx); err != nil {
-			<-p.leases
-			return nil, err
-		}
-		return h, nil
-	}
-	plane, err := f.StartControlPlane(ctx, fleet.Options{Name: "host"})
+	h, err := newHost(ctx, f, hanse)
 	if err != nil {
 		<-p.leases
-		return nil, err
 	}
-	h := &host{cluster: plane, close: plane.Close}
-	if err = f.Install(ctx, hanse, plane); err == nil {
+	return h, err
+}
+
+// newHost starts a host, or takes the existing one again, and installs Hanse's CRDs there.
+func newHost(ctx context.Context, f *fleet.Fleet, hanse string) (h *host, err error) {
+	if shared.existing != nil {
+		h = &host{server: shared.existing[0], close: func() error { return nil }}
+	} else {
+		plane, err := f.StartControlPlane(ctx, fleet.Options{Name: "host"})
+		if err != nil {
+			return nil, err
+		}
+		h = &host{server: plane, close: plane.Close}
+	}
+	if !shared.installed {
+		err = f.Install(ctx, hanse, h.server)
+	}
+	if err == nil {
 		err = h.survey(ctx)
 	}
 	if err != nil {
-		<-p.leases
-		return nil, errors.Join(err, plane.Close())
+		return nil, errors.Join(err, h.close())
 	}
 	return h, nil
 }
@@ -67,7 +74,9 @@ func (p *hostPool) release(ctx context.Context, h *host) error {
 	ctx, cancel := context.WithTimeout(ctx, shared.timeout)
 	defer cancel()
 	switch err := h.wipe(ctx); {
-	case errors.Is(err, errUninstalled):
+	case h.damaged && shared.installed:
+		return errors.New("the test has removed a part of the installation: it must call NeedOwnController")
+	case h.damaged:
 		return h.close()
 	case err != nil:
 		return errors.Join(fmt.Errorf("wiping the host: %w", err), h.close())
@@ -75,8 +84,6 @@ func (p *hostPool) release(ctx context.Context, h *host) error {
 	p.idle <- h
 	return nil
 }
-
-var errUninstalled = errors.New("part of the installation is gone")
 
 var crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
@@ -88,15 +95,17 @@ type scope struct {
 }
 
 type host struct {
-	cluster fleet.Cluster
-	close   func() error
-	client  metadata.Interface
-	scopes  []scope
+	server fleet.Server
+	close  func() error
+	client metadata.Interface
+	scopes []scope
+	// damaged is set when a wipe finds that a part of the installation is gone.
+	damaged bool
 }
 
 // survey notes what a fresh installation holds.
 func (h *host) survey(ctx context.Context) (err error) {
-	if h.client, err = metadata.NewForConfig(h.cluster.Config()); err != nil {
+	if h.client, err = metadata.NewForConfig(h.server.Config()); err != nil {
 		return err
 	}
 	add := func(groupVersion schema.GroupVersion, namespace string, resources ...string) {
@@ -126,7 +135,9 @@ func (h *host) survey(ctx context.Context) (err error) {
 			return err
 		}
 		for _, object := range list.Items {
-			s.installed.Insert(object.UID)
+			if !keptByCluster(&object) {
+				s.installed.Insert(object.UID)
+			}
 		}
 	}
 	return nil
@@ -139,9 +150,11 @@ func (h *host) ownResources(ctx context.Context) (names []string, err error) {
 		return nil, err
 	}
 	for _, crd := range list.Items {
-		names = append(names, schema.ParseGroupResource(crd.Name).Resource)
+		if name := schema.ParseGroupResource(crd.Name); name.Group == v1alpha1.GroupVersion.Group {
+			names = append(names, name.Resource)
+		}
 	}
-	client, err := discovery.NewDiscoveryClientForConfig(h.cluster.Config())
+	client, err := discovery.NewDiscoveryClientForConfig(h.server.Config())
 	if err != nil {
 		return nil, err
 	}
@@ -153,11 +166,21 @@ func (h *host) ownResources(ctx context.Context) (names []string, err error) {
 	})
 }
 
+// keptByCluster reports whether a controller manager makes or removes an object by itself.
+func keptByCluster(object metav1.Object) bool {
+	name := object.GetName()
+	return name == "kube-root-ca.crt" || (object.GetNamespace() == metav1.NamespaceSystem && strings.HasPrefix(name, "bootstrap-token-"))
+}
+
+// wipe goes on past damage only on an existing host, which cannot be discarded.
 func (h *host) wipe(ctx context.Context) error {
 	for _, s := range h.scopes {
 		err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) { return h.sweep(ctx, s) })
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.resource.Resource, err)
+		}
+		if h.damaged && shared.existing == nil {
+			break
 		}
 	}
 	return nil
@@ -167,11 +190,13 @@ func (h *host) wipe(ctx context.Context) error {
 func (h *host) sweep(ctx context.Context, s scope) (clean bool, err error) {
 	list, err := h.client.Resource(s.resource).Namespace(s.namespace).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
-		return false, errUninstalled
+		h.damaged = true
+		return true, nil
 	} else if err != nil {
 		return false, err
 	}
 	kept := 0
+	list.Items = slices.DeleteFunc(list.Items, func(object metav1.PartialObjectMetadata) bool { return keptByCluster(&object) })
 	for _, object := range list.Items {
 		if s.installed.Has(object.UID) && object.DeletionTimestamp == nil {
 			kept++
@@ -184,15 +209,16 @@ func (h *host) sweep(ctx context.Context, s scope) (clean bool, err error) {
 			return false, err
 		}
 	}
-	if kept < s.installed.Len() && s.resource.Resource != "events" { // events expire
-		return false, errUninstalled
+	if s.resource.Resource == "events" {
+		return true, nil // they expire, and a cluster may never stop making them
 	}
+	h.damaged = h.damaged || kept < s.installed.Len()
 	return kept == len(list.Items), nil
 }
 
 // emptyCRD removes a CRD's objects, whose finalizers would keep it for ever.
 func (h *host) emptyCRD(ctx context.Context, name string) error {
-	client, err := fleet.NewClient(h.cluster.Config())
+	client, err := fleet.NewClient(h.server.Config())
 	if err != nil {
 		return err
 	}

@@ -65,12 +65,11 @@ func (c *Cluster) ServiceAccount(name string) *Identity {
 // User returns an ordinary user with a client certificate. The name gains the test's namespace as a suffix.
 func (c *Cluster) User(name string, groups ...string) *Identity {
 	c.t.Helper()
-	plane := c.plane("a client certificate")
 	id := &Identity{Name: name + "-" + c.env.NS, cluster: c, config: c.anonymous()}
-	pair, err := plane.IssueCertificate(id.Name, groups...)
+	pair, err := c.server.IssueCertificate(c.t.Context(), id.Name, groups...)
 	c.must(err)
 	id.config.CertData, id.config.KeyData = pair.CertPEM, pair.KeyPEM
-	id.revoke = func() { plane.RevokeCertificate(pair) }
+	id.revoke = pair.Revoke
 	return id
 }
 
@@ -92,11 +91,7 @@ func (id *Identity) Cluster() *Cluster {
 }
 
 // Config returns a connection through the proxy, for the code under test.
-func (id *Identity) Config() *rest.Config {
-	config := rest.CopyConfig(id.config)
-	config.Host = id.cluster.reached().Config().Host
-	return config
-}
+func (id *Identity) Config() *rest.Config { return id.cluster.front.Route(id.config) }
 
 // Kubeconfig returns Config as a kubeconfig.
 func (id *Identity) Kubeconfig() []byte {
@@ -107,7 +102,12 @@ func (id *Identity) Kubeconfig() []byte {
 // KubeconfigFile returns the path of a file that holds Kubeconfig.
 func (id *Identity) KubeconfigFile() string {
 	id.cluster.t.Helper()
-	return id.cluster.env.File("*.kubeconfig", string(id.Kubeconfig()))
+	return id.cluster.kubeconfigFile(id.Config())
+}
+
+func (c *Cluster) kubeconfigFile(config *rest.Config) string {
+	c.t.Helper()
+	return c.env.File("*.kubeconfig", string(c.kubeconfig(config)))
 }
 
 func (c *Cluster) kubeconfig(config *rest.Config) []byte {
@@ -140,12 +140,17 @@ func (id *Identity) AllowEverywhere(verbs, resources string) string {
 func (id *Identity) role(verbs, resources string) string {
 	id.cluster.t.Helper()
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{GenerateName: id.cluster.env.NS + "-"}}
-	for name := range strings.FieldsSeq(id.cluster.env.Expand(resources)) {
-		resource, group, _ := strings.Cut(name, ".")
-		role.Rules = append(role.Rules, rbacv1.PolicyRule{Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: []string{resource}})
-	}
+	role.Rules = rules(verbs, id.cluster.env.Expand(resources))
 	id.cluster.Create(role)
 	return role.Name
+}
+
+func rules(verbs, resources string) (rules []rbacv1.PolicyRule) {
+	for name := range strings.FieldsSeq(resources) {
+		resource, group, _ := strings.Cut(name, ".")
+		rules = append(rules, rbacv1.PolicyRule{Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: []string{resource}})
+	}
+	return rules
 }
 
 // bind waits until the authorizer, which reads from a cache, knows the binding.

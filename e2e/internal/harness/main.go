@@ -30,11 +30,13 @@ import (
 var shared struct {
 	fleet   func() (*fleet.Fleet, error)
 	hanse   func() (string, error)
-	members map[memberKey]func() (fleet.Cluster, error)
+	members map[memberKey]func() (fleet.Server, error)
 	hosts   *hostPool
 	timeout time.Duration
-	// existing are clusters that somebody else runs, the host first. With them the fleet starts none.
+	// existing are clusters that somebody else runs, the host first. The fleet supplies only what they cannot.
 	existing []*existingCluster
+	// installed is set if their host runs a controller, which the tests then use in place of their own.
+	installed bool
 }
 
 const maxSharedMembers = 4
@@ -45,15 +47,15 @@ type memberKey struct {
 }
 
 // Main runs a package's tests and returns the exit status.
-func Main(m *testing.M) int {
+func Main(m *testing.M) (status int) {
 	hosts, hostsErr := setting("HANSE_E2E_HOSTS", 2)
 	seconds, timeoutErr := setting("HANSE_E2E_TIMEOUT", 90)
-	existing, existingErr := existingClusters()
-	if shared.existing = existing; existing != nil {
+	clusters := os.Getenv("HANSE_E2E_CLUSTERS")
+	if clusters != "" {
 		hosts = 1
 	}
 	// Tests wait more than they compute, so the number of hosts and not of cores bounds them. The command line still wins.
-	if err := errors.Join(hostsErr, timeoutErr, existingErr, flag.Set("test.parallel", strconv.Itoa(hosts+2))); err != nil {
+	if err := errors.Join(hostsErr, timeoutErr, flag.Set("test.parallel", strconv.Itoa(hosts+2))); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 2
 	}
@@ -62,6 +64,20 @@ func Main(m *testing.M) int {
 
 	ctx := context.Background()
 	var started *fleet.Fleet
+	defer func() {
+		err := returnClusters()
+		if started != nil {
+			err = errors.Join(err, started.Close())
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "cleaning up:", err)
+			status = 1
+		}
+	}()
+	if err := borrowClusters(ctx, clusters); err != nil {
+		fmt.Fprintln(os.Stderr, "HANSE_E2E_CLUSTERS:", err)
+		return 2
+	}
 	shared.fleet = sync.OnceValues(func() (_ *fleet.Fleet, err error) {
 		started, err = fleet.New(ctx, os.Stderr)
 		return started, err
@@ -72,26 +88,15 @@ func Main(m *testing.M) int {
 		}
 		return started.BuildHanse(ctx)
 	})
-	shared.members = map[memberKey]func() (fleet.Cluster, error){}
+	shared.members = map[memberKey]func() (fleet.Server, error){}
 	for i := range maxSharedMembers {
 		for _, workloads := range []bool{false, true} {
-			shared.members[memberKey{i, workloads}] = sync.OnceValues(func() (fleet.Cluster, error) {
-				if existing != nil {
-					return existing[i+1], nil
-				}
+			shared.members[memberKey{i, workloads}] = sync.OnceValues(func() (fleet.Server, error) {
 				return started.StartControlPlane(ctx, fleet.Options{Name: memberName(i), Workloads: workloads})
 			})
 		}
 	}
-
-	status := m.Run()
-	if started != nil {
-		if err := started.Close(); err != nil {
-			fmt.Fprintln(os.Stderr, "stopping the fleet:", err)
-			return 1
-		}
-	}
-	return status
+	return m.Run()
 }
 
 func setting(name string, fallback int) (int, error) {

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -128,14 +129,14 @@ func (c *Cluster) Exists(ref string) bool {
 	return true
 }
 
-// List returns the objects of a kind in the default namespace.
+// List returns the objects of a kind in the default namespace, without those that an existing cluster keeps for itself.
 func (c *Cluster) List(kind string) []unstructured.Unstructured {
 	c.t.Helper()
 	resource, _, _, err := c.resolve(kind)
 	c.must(err)
 	list, err := resource.List(c.t.Context(), metav1.ListOptions{})
 	c.must(err)
-	return list.Items
+	return slices.DeleteFunc(list.Items, func(o unstructured.Unstructured) bool { return c.existing() != nil && keptByCluster(&o) })
 }
 
 // Field returns what a JSONPath such as ".data.key" selects in an object, as kubectl prints it; "" if nothing.

@@ -5,9 +5,11 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/config"
 	"hanse.dev/hanse/e2e/internal/fleet"
 )
@@ -15,11 +17,15 @@ import (
 // leastRights runs controllers under the shipped ServiceAccount, and members under the accounts that hanse join makes.
 func leastRights() bool { return os.Getenv("HANSE_E2E_LEAST_RIGHTS") != "" }
 
+// sourceKinds are those that tests take as sources, and for which an admin would extend the aggregated role.
+const sourceKinds = "services pods persistentvolumeclaims persistentvolumes *.apps *.batch " +
+	"*.networking.k8s.io *.rbac.authorization.k8s.io *.admissionregistration.k8s.io *.storage.k8s.io"
+
 // asController returns the host as a controller connects to it.
 func (c *Cluster) asController() fleet.Cluster {
 	c.t.Helper()
 	if !leastRights() || c.env.needs.NoInstall {
-		return c.reached()
+		return c.front
 	}
 	if c.env.account == nil {
 		objects, err := config.Controller(SystemNamespace)
@@ -31,35 +37,36 @@ func (c *Cluster) asController() fleet.Cluster {
 			}
 		}
 		c.env.account = c.env.Host.In(SystemNamespace).ServiceAccount("hanse-controller")
-		// What an admin would add through the aggregated role, for the kinds that tests take as sources.
-		c.env.account.AllowEverywhere("get list watch",
-			"services pods persistentvolumeclaims persistentvolumes *.apps *.batch "+
-				"*.networking.k8s.io *.rbac.authorization.k8s.io *.admissionregistration.k8s.io *.storage.k8s.io")
+		c.env.account.AllowEverywhere("get list watch", sourceKinds)
 		for _, group := range c.env.groups {
 			c.grantKind(group)
 		}
 	}
-	config := rest.CopyConfig(c.env.account.config)
-	config.Host = c.reached().Config().Host
-	return &existingCluster{config: config}
+	account := *c.env.account
+	account.cluster = c
+	return &account
 }
 
 // grantKind lets the controller use the custom kinds that a test defines on the host, as sources and as parents.
 func (c *Cluster) grantKind(group string) {
 	c.t.Helper()
 	switch e := c.env; {
-	case c.server != e.hostServer():
-	case shared.existing != nil:
-		c.Apply(`
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: %[1]s, labels: {hanse.dev/aggregate-to-controller: "true"}}
-rules: [{apiGroups: [%[1]s], resources: ["*"], verbs: [get, list, watch, patch, update]}]`, group)
+	case !c.isHost():
+	case shared.installed:
+		e.grantAggregated(group, "get list watch patch update", "*."+group)
 	case e.account == nil:
 		e.groups = append(e.groups, group)
 	default:
 		e.account.AllowEverywhere("get list watch patch update", "*."+group)
 	}
+}
+
+// grantAggregated extends the rights of an installed controller until the test ends.
+func (e *Env) grantAggregated(name, verbs, resources string) {
+	e.t.Helper()
+	role := &rbacv1.ClusterRole{Rules: rules(verbs, resources)}
+	role.Name, role.Labels = e.NS+"-"+name, map[string]string{v1alpha1.LabelAggregate: "true"}
+	e.Must(client.IgnoreAlreadyExists(e.Client.Create(e.t.Context(), role)))
 }
 
 // joinedTokens holds a *joinedToken for each shared member, which is joined once.
@@ -73,20 +80,21 @@ type joinedToken struct {
 // credentials returns the kubeconfig that Register stores.
 func (c *Cluster) credentials() []byte {
 	c.t.Helper()
-	existing, isExisting := c.server.(*existingCluster)
-	if !isExisting && (!leastRights() || c.private) {
+	if !shared.installed && (!leastRights() || c.private) {
 		return c.Admin().Kubeconfig()
 	}
 	stored, _ := joinedTokens.LoadOrStore(c.server, &joinedToken{})
 	joined := stored.(*joinedToken)
 	joined.Lock()
 	defer joined.Unlock()
-	if joined.token == "" {
+	if joined.token == "" || c.isHost() { // a host loses its token in every wipe
 		joined.token = c.join()
 	}
-	config := rest.AnonymousClientConfig(c.reached().Config())
-	if config.BearerToken = joined.token; isExisting {
-		config.Host = existing.server
+	config := c.anonymous()
+	if config.BearerToken = joined.token; shared.installed {
+		config.Host = c.existing().address
+	} else {
+		config = c.front.Route(config)
 	}
 	return c.kubeconfig(config)
 }
@@ -96,11 +104,11 @@ func (c *Cluster) join() string {
 	c.t.Helper()
 	e := c.env
 	args := []string{"join", c.Name, "--wait=false", "--timeout", shared.timeout.String(),
-		"--member-kubeconfig", e.File("*.kubeconfig", string(c.kubeconfig(c.server.Config())))}
-	if existing, ok := c.server.(*existingCluster); ok {
-		args = append(args, "--server", existing.server)
-	} else if !e.needs.Workloads {
-		tokens, err := c.plane("join").StartTokens()
+		"--member-kubeconfig", c.kubeconfigFile(c.server.Config())}
+	if shared.installed {
+		args = append(args, "--server", c.existing().address)
+	} else if plane, ok := c.server.(*fleet.ControlPlane); ok && !e.needs.Workloads {
+		tokens, err := plane.StartTokens()
 		c.must(err)
 		defer tokens.Kill()
 	}

@@ -14,7 +14,7 @@ const stillness = 1500 * time.Millisecond
 // Writes returns the writes that the controllers have sent to this cluster since ResetRequests.
 // Dry runs and the leader's lease do not count. Refused writes do.
 func (c *Cluster) Writes(match ...proxy.Match) proxy.Requests {
-	c.env.NeedFleet("a record of requests")
+	c.env.NeedOwnController("a record of requests")
 	notLease := func(r proxy.Request) bool { return r.Resource != "leases" || r.Namespace != SystemNamespace }
 	return c.front.Requests(append([]proxy.Match{proxy.Write, notLease}, match...)...)
 }
@@ -35,16 +35,14 @@ func (e *Env) Writes(match ...proxy.Match) proxy.Requests {
 // ResetRequests starts every proxy's record afresh.
 func (e *Env) ResetRequests() {
 	for _, c := range e.clusters() {
-		if c.front != nil {
-			c.front.Reset()
-		}
+		c.front.Reset()
 	}
 }
 
 // Settle waits until writes have stopped for a moment. A controller that never stops writing fails the test.
 func (e *Env) Settle() {
 	e.t.Helper()
-	if shared.existing != nil {
+	if shared.installed {
 		time.Sleep(stillness)
 		return
 	}
@@ -62,6 +60,9 @@ func (e *Env) Settle() {
 func (e *Env) Quiet() {
 	e.t.Helper()
 	e.Settle()
+	if e.uncounted() {
+		return
+	}
 	before := len(e.Writes())
 	e.Consistently(2*time.Second, func() error {
 		if writes := e.Writes()[before:]; len(writes) > 0 {
@@ -74,13 +75,26 @@ func (e *Env) Quiet() {
 // ExpectWrites fails the test unless the cluster has had exactly n matching writes since ResetRequests.
 func (c *Cluster) ExpectWrites(n int, match ...proxy.Match) {
 	c.t.Helper()
-	c.env.expectCount("to "+c.Name, n, c.Writes(match...))
+	if !c.env.uncounted() {
+		c.env.expectCount("to "+c.Name, n, c.Writes(match...))
+	}
 }
 
 // ExpectWrites is Cluster.ExpectWrites over the host and every member together.
 func (e *Env) ExpectWrites(n int, match ...proxy.Match) {
 	e.t.Helper()
-	e.expectCount("in all", n, e.Writes(match...))
+	if !e.uncounted() {
+		e.expectCount("in all", n, e.Writes(match...))
+	}
+}
+
+// uncounted lets the rest of a test run against an installed controller, whose requests pass no proxy.
+func (e *Env) uncounted() bool {
+	e.t.Helper()
+	if shared.installed {
+		e.t.Log("not checked: the number of an installed controller's writes")
+	}
+	return shared.installed
 }
 
 func (e *Env) expectCount(where string, n int, writes proxy.Requests) {
