@@ -30,13 +30,17 @@ jobs:
     - run: .ci/run # the linters, and make test
   kind:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 120
     steps:
     - uses: actions/checkout@v4
     - uses: actions/setup-go@v5
       with:
         go-version-file: go.mod
     - uses: mamba-org/setup-micromamba@v2
+    - uses: actions/cache@v4
+      with:
+        path: ~/.cache/hanse
+        key: fleet-kind-${{ hashFiles('e2e/tools/controlplane/go.sum', 'e2e/internal/binaries/*.go') }}
     - name: Raise the limits that three kind nodes exceed
       run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
     - run: make e2e-kind
