@@ -76,6 +76,13 @@ func TestMemberFromASecretOverwritesNone(t *testing.T) {
 	e.WaitEvent("secret/a", "MemberClash", "registered by Secret hanse-system/a")
 	e.Quiet()
 
+	// A restart finds the clash again, which is no news.
+	e.Controller.Kill()
+	e.ResetRequests()
+	e.StartController("--discover=multicluster-runtime", "--discover-namespaces=$NS").WaitLog("Secret cannot register a member", "MemberClash")
+	e.Quiet()
+	e.ExpectWrites(0)
+
 	// The host must confirm that a Secret is gone.
 	unsure := e.Host.Proxy().Refuse(http.StatusInternalServerError, proxy.Resource("secrets"), proxy.Verb("get"))
 	system.Delete("secret/a")
@@ -112,6 +119,7 @@ func TestMemberFromOtherToolsSecrets(t *testing.T) {
 	const argo = `{apiVersion: v1, kind: Secret, stringData: {name: %q, server: %q, config: %q},
   metadata: {name: %s, labels: {argocd.argoproj.io/secret-type: cluster, region: us, app.kubernetes.io/instance: fleet}}}`
 	e.Apply(argo, "Shop_B", b.Host+"/", config, "cluster-1234")
+	e.WaitReady("member/a") // only what comes after the start makes an event
 	e.Apply(argo, "in-cluster", "https://kubernetes.default.svc", `{"tlsClientConfig": {"insecure": false}}`, "cluster-own")
 
 	const ofC = "cluster.x-k8s.io/cluster-name: c"

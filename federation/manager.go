@@ -27,7 +27,6 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/installation"
-	"hanse.dev/hanse/federation/internal/roster"
 )
 
 func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager, error) {
@@ -44,9 +43,11 @@ func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager,
 	return manager.New(host, manager.Options{
 		Scheme: scheme, Logger: log, MapperProvider: knownKinds,
 		BaseContext: func() context.Context { return logr.NewContext(context.Background(), log) },
-		Cache:       cache.Options{SyncPeriod: new(time.Duration(0)), DefaultTransform: slim, NewInformer: hostwatch.Informers{Host: plain}.New},
-		Client:      client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.ConfigMap{}}}},
-		Controller:  config.Controller{CacheSyncTimeout: o.CacheSyncTimeout, SkipNameValidation: new(true)},
+		Cache: cache.Options{
+			SyncPeriod: new(time.Duration(0)), DefaultTransform: cache.TransformStripManagedFields(), NewInformer: hostwatch.Informers{Host: plain}.New,
+			ReaderFailOnMissingInformer: true, // a read must not start to cache a kind that is not Hanse's
+		},
+		Controller: config.Controller{CacheSyncTimeout: o.CacheSyncTimeout, SkipNameValidation: new(true)},
 
 		LeaderElection: o.LeaderElect, LeaderElectionID: "hanse", LeaderElectionNamespace: o.Namespace, LeaderElectionReleaseOnCancel: true,
 		Metrics:                metricsserver.Options{BindAddress: o.MetricsBindAddress},
@@ -66,14 +67,6 @@ func knownKinds(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	mapper.Add(v1alpha1.GroupVersion.WithKind(v1alpha1.KindClusterFederatedResource), meta.RESTScopeRoot)
 	mapper.Add(v1alpha1.GroupVersion.WithKind(v1alpha1.KindFederatedController), meta.RESTScopeRoot)
 	return mapper, nil
-}
-
-// slim drops what nothing reads. kubectl and other tools keep a copy of a Secret's values in its annotations.
-func slim(object any) (any, error) {
-	if partial, ok := object.(*metav1.PartialObjectMetadata); ok {
-		partial.Annotations = nil
-	}
-	return cache.TransformStripManagedFields()(object)
 }
 
 // identity is what tells this installation, and its host, from others.
@@ -107,7 +100,7 @@ func tryIdentify(ctx context.Context, mgr manager.Manager, o Options) (ids ident
 	if err != nil {
 		return ids, err
 	}
-	system := roster.Namespace()
+	system := &corev1.Namespace{}
 	if err := live.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, system); err != nil {
 		return ids, err
 	}
@@ -122,7 +115,7 @@ func tryIdentify(ctx context.Context, mgr manager.Manager, o Options) (ids ident
 	return ids, err
 }
 
-// hostCaches are the manager's informers, by the name of their kind.
+// hostCaches are the manager's informers, by the name of their kind. They are for Hanse's own kinds only, because a late one ends the process.
 type hostCaches []struct {
 	name string
 	cache.Informer
@@ -130,11 +123,8 @@ type hostCaches []struct {
 
 // watchCaches starts the informers with the manager, so that a replica that waits for the lease is ready to lead.
 func watchCaches(ctx context.Context, mgr manager.Manager) (caches hostCaches, err error) {
-	secret := &metav1.PartialObjectMetadata{}
-	secret.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
 	for _, object := range []client.Object{
 		&v1alpha1.MemberCluster{}, &v1alpha1.FederatedResource{}, &v1alpha1.ClusterFederatedResource{}, &v1alpha1.FederatedController{},
-		secret, roster.Namespace(),
 	} {
 		kind, err := mgr.GetClient().GroupVersionKindFor(object)
 		if err != nil {

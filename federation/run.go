@@ -14,6 +14,7 @@ import (
 
 	"hanse.dev/hanse/federation/internal/discover"
 	"hanse.dev/hanse/federation/internal/hooks"
+	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/parents"
 	"hanse.dev/hanse/federation/internal/registry"
 	"hanse.dev/hanse/federation/internal/roster"
@@ -114,30 +115,31 @@ func (o Options) validate() error {
 
 func setup(mgr manager.Manager, config *rest.Config, o Options, ids identity) error {
 	recorder := mgr.GetEventRecorder("hanse")
-	// Kinds that users name are followed as a member's are, so that one that is stuck cannot stop the manager.
+	// Kinds that are not Hanse's own are followed as a member's are, so that one that is stuck cannot stop the manager.
 	host := membercache.New("(host)", membercache.Options{ProbeInterval: o.ProbeInterval, SkipIdentity: true})
 	host.Configure(membercache.Config{REST: config, SyncTimeout: o.CacheSyncTimeout, WatchTimeout: o.WatchTimeout})
+	secrets := hostwatch.NewSecrets(host, o.Namespace)
 	members, err := roster.Setup(mgr, roster.Options{
-		InstallationID: ids.installation, HostID: ids.cluster, Namespace: o.Namespace, Workers: o.MemberWorkers, Recorder: recorder,
+		InstallationID: ids.installation, HostID: ids.cluster, Namespace: o.Namespace, Workers: o.MemberWorkers, Host: host, Recorder: recorder,
 	})
 	if err != nil {
 		return err
 	}
-	_, err = registry.Setup(mgr, registry.Options{
+	err = registry.Setup(mgr, registry.Options{
 		Namespace: o.Namespace, CacheSyncTimeout: o.CacheSyncTimeout, WatchTimeout: o.WatchTimeout, ProbeInterval: o.ProbeInterval,
-		StepDownAfter: o.StepDownAfter, AllowedExecPlugins: o.AllowExecPlugin, Recorder: recorder,
+		StepDownAfter: o.StepDownAfter, AllowedExecPlugins: o.AllowExecPlugin, Secrets: secrets, Recorder: recorder,
 	}, members)
 	return errors.Join(err,
 		mgr.Add(manager.RunnableFunc(host.Start)),
 		mgr.Add(manager.RunnableFunc(returnMemory)),
 		discover.Setup(mgr, discover.Options{
 			Namespace: o.Namespace, Tools: o.Discover, Namespaces: o.DiscoverNamespaces, UnregisterAfter: o.UnregisterAfter,
-			Host: host, Recorder: recorder,
+			Host: host, Secrets: secrets, Recorder: recorder,
 		}),
 		hooks.Setup(mgr, members, hooks.Options{ResyncPeriod: o.ResyncPeriod, Host: host, Recorder: recorder}),
 		parents.Setup(mgr, members, parents.Options{
 			Namespace: o.Namespace, Reserved: o.DiscoverNamespaces, DefaultServiceAccount: o.DefaultServiceAccount,
-			InstallationID: ids.installation, ResyncPeriod: o.ResyncPeriod, Host: host, Recorder: recorder,
+			InstallationID: ids.installation, ResyncPeriod: o.ResyncPeriod, Host: host, Secrets: secrets, Recorder: recorder,
 		}),
 	)
 }

@@ -62,7 +62,7 @@ func (m *Member) take(gvk schema.GroupVersionKind, old, cur *record) (woken int,
 	drifted := m.drifted[ref]
 	delete(m.drifted, ref)
 	if listing {
-		return 0, nil // onState follows
+		return 0, nil // onStatus follows
 	}
 	w, expected := k.ahead[last.key]
 	k.observe(last, cur == nil)

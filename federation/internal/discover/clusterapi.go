@@ -6,14 +6,10 @@ import (
 	"slices"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"hanse.dev/hanse/membercache"
 )
@@ -36,17 +32,13 @@ type clusters struct {
 	releases map[schema.GroupVersionKind]func()
 }
 
-// followClusters runs before the first reconcile.
-func (d *discoverer) followClusters(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+func (d *discoverer) followClusters() {
 	if !slices.Contains(d.Tools, clusterAPI) {
-		return nil
+		return
 	}
 	for _, namespace := range d.Namespaces {
 		if d.clusters[namespace] != nil {
 			continue
-		}
-		wake := func(secret string) {
-			queue.Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: secret}})
 		}
 		c := &clusters{releases: map[schema.GroupVersionKind]func(){}}
 		c.set = membercache.NewSet(d.Host, membercache.View[*cluster]{
@@ -56,24 +48,17 @@ func (d *discoverer) followClusters(ctx context.Context, queue workqueue.TypedRa
 			},
 			OnEvent: func(_ schema.GroupVersionKind, old, cur *cluster) {
 				if cur != nil && (old == nil || !maps.Equal(old.labels, cur.labels)) {
-					wake(cur.name + clusterAPISuffix)
+					d.wake(types.NamespacedName{Namespace: namespace, Name: cur.name + clusterAPISuffix})
 				}
 			},
 			OnStatus: func(status membercache.CacheStatus) {
 				c.chooseVersion(status.Kind, status.State)
-				secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
-				if err := d.client.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{clusterAPILabel}); err != nil && ctx.Err() == nil {
-					klog.FromContext(ctx).Error(err, "Cannot list the Secrets of Cluster API", "namespace", namespace)
-				}
-				for _, secret := range secrets.Items {
-					wake(secret.Name)
-				}
+				d.wakeMarked(namespace)
 			},
 		})
 		d.clusters[namespace] = c
 		c.chooseVersion(clusterKinds[0], membercache.NotServed)
 	}
-	return nil
 }
 
 // chooseVersion keeps only a version that has synced, and tries all of them again when that one goes.

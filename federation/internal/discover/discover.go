@@ -6,6 +6,7 @@
 //   - It changes only a MemberCluster that names the Secret both in the annotation hanse.dev/registered-by and in spec.secretRef.
 //   - Of such a member it changes only the labels that it copied, and its own annotations.
 //   - It unregisters a member only after the host itself has confirmed that the Secret no longer asks for it, and has not for a while.
+//   - A trouble that it finds at the start goes to the log only, so a restart writes nothing.
 package discover
 
 import (
@@ -17,22 +18,20 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/registry"
 	"hanse.dev/hanse/membercache"
 )
@@ -51,6 +50,7 @@ type Options struct {
 	UnregisterAfter time.Duration
 	// Host follows Cluster API's Clusters, whose CRD may be missing without harm to anything else. The caller starts it.
 	Host     *membercache.Member
+	Secrets  *hostwatch.Secrets
 	Recorder events.EventRecorder
 }
 
@@ -58,14 +58,18 @@ type discoverer struct {
 	Options
 	client   client.Client
 	live     client.Reader
+	queue    priorityqueue.PriorityQueue[reconcile.Request]
+	followed []string             // the namespaces in which some Secrets count
 	clusters map[string]*clusters // by namespace, if Cluster API is among the tools
 
 	mu sync.Mutex
 	// troubles holds what has been reported about each Secret that cannot have its member, so that it is said once.
 	troubles map[types.NamespacedName]trouble
+	// inherited holds the Secrets from before the start that have been neither changed nor judged since. Their trouble is no news.
+	inherited map[types.NamespacedName]bool
 }
 
-// Setup adds the controller to mgr. It uses the manager's informers for MemberClusters and for the metadata of Secrets.
+// Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, o Options) error {
 	for _, name := range o.Tools {
 		if !slices.Contains(toolNames, name) {
@@ -76,11 +80,19 @@ func Setup(mgr manager.Manager, o Options) error {
 		o.Namespaces = []string{o.Namespace}
 	}
 	d := &discoverer{
-		Options:  o,
-		client:   client.WithFieldOwner(mgr.GetClient(), v1alpha1.FieldManager),
-		live:     mgr.GetAPIReader(),
-		clusters: map[string]*clusters{},
-		troubles: map[types.NamespacedName]trouble{},
+		Options:   o,
+		client:    client.WithFieldOwner(mgr.GetClient(), v1alpha1.FieldManager),
+		live:      mgr.GetAPIReader(),
+		clusters:  map[string]*clusters{},
+		troubles:  map[types.NamespacedName]trouble{},
+		inherited: map[types.NamespacedName]bool{},
+		followed:  []string{o.Namespace},
+		queue: priorityqueue.New("discover", func(o *priorityqueue.Opts[reconcile.Request]) {
+			o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, time.Minute)
+		}),
+	}
+	if len(o.Tools) > 0 {
+		d.followed = append(d.followed, o.Namespaces...)
 	}
 	err := mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.MemberCluster{}, registeredByIndex, func(c client.Object) []string {
 		if secret, ok := d.registeredBy(c.(*v1alpha1.MemberCluster)); ok {
@@ -91,21 +103,21 @@ func Setup(mgr manager.Manager, o Options) error {
 	if err != nil {
 		return err
 	}
-	marked := predicate.NewPredicateFuncs(func(secret client.Object) bool { return toolOf(secret, o.Namespace) != "" })
-	marked.UpdateFunc = func(e event.UpdateEvent) bool {
-		return toolOf(e.ObjectOld, o.Namespace) != "" || toolOf(e.ObjectNew, o.Namespace) != ""
+	d.followClusters()
+	for _, namespace := range d.followed {
+		o.Secrets.Observe(namespace, d)
 	}
 	notStatus := predicate.Or[client.Object](
 		predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 	return builder.ControllerManagedBy(mgr).
 		Named("discover").
-		WatchesMetadata(&corev1.Secret{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(marked)).
 		Watches(&v1alpha1.MemberCluster{}, handler.EnqueueRequestsFromMapFunc(d.secretsFor), builder.WithPredicates(notStatus)).
-		WatchesRawSource(source.Func(d.followClusters)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4,
 			ReconciliationTimeout:   30 * time.Second,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, time.Minute),
+			NewQueue: func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
+				return d.queue
+			},
 		}).
 		Complete(reconcile.Func(d.reconcile))
 }
@@ -116,25 +128,14 @@ func (d *discoverer) registeredBy(c *v1alpha1.MemberCluster) (types.NamespacedNa
 	return secret, c.Annotations[v1alpha1.AnnotationRegisteredBy] == secret.String()
 }
 
-// secretsFor returns the Secret that registered a member, and those that wait for its name.
-func (d *discoverer) secretsFor(_ context.Context, c client.Object) []reconcile.Request {
-	var requests []reconcile.Request
-	if secret, ok := d.registeredBy(c.(*v1alpha1.MemberCluster)); ok {
-		requests = append(requests, reconcile.Request{NamespacedName: secret})
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for secret, t := range d.troubles {
-		if t.member == c.GetName() {
-			requests = append(requests, reconcile.Request{NamespacedName: secret})
-		}
-	}
-	return requests
-}
-
 // reconcile handles one Secret, which may be gone.
 func (d *discoverer) reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	wanted, err := d.wish(ctx, d.client, req.NamespacedName)
+	secret, known := d.Secrets.Get(req.NamespacedName)
+	// A replica that was started without a namespace must not undo the work of those that had it.
+	if !known || !slices.Contains(d.followed, req.Namespace) {
+		return reconcile.Result{}, nil
+	}
+	wanted, err := d.wish(ctx, secret)
 	if errors.Is(err, errUndecided) {
 		return reconcile.Result{}, nil
 	} else if err != nil {
@@ -164,8 +165,4 @@ func (d *discoverer) reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	return result, nil
-}
-
-func secretMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
 }

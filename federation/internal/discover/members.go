@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/hostwatch"
 )
 
 // trouble is why a Secret does not get its member.
@@ -25,9 +26,10 @@ type trouble struct {
 }
 
 // report says, once, what is wrong with a Secret. The zero trouble says that nothing is.
-func (d *discoverer) report(ctx context.Context, name types.NamespacedName, secret *metav1.PartialObjectMetadata, t trouble) bool {
+func (d *discoverer) report(ctx context.Context, name types.NamespacedName, secret *hostwatch.Secret, t trouble) (news bool) {
 	d.mu.Lock()
-	before := d.troubles[name]
+	before, inherited := d.troubles[name], d.inherited[name]
+	delete(d.inherited, name)
 	if d.troubles[name] = t; t == (trouble{}) {
 		delete(d.troubles, name)
 	}
@@ -36,8 +38,10 @@ func (d *discoverer) report(ctx context.Context, name types.NamespacedName, secr
 		return false
 	}
 	klog.FromContext(ctx).Info("Secret cannot register a member", "secret", name.String(), "reason", t.reason, "err", t.message)
-	d.Recorder.Eventf(secret, nil, corev1.EventTypeWarning, t.reason, "Register", "%.1000s", t.message)
-	return true
+	if !inherited {
+		d.Recorder.Eventf(secret, nil, corev1.EventTypeWarning, t.reason, "Register", "%.1000s", t.message)
+	}
+	return !inherited
 }
 
 func (d *discoverer) register(ctx context.Context, w wish) error {
@@ -144,7 +148,7 @@ func (d *discoverer) retire(ctx context.Context, c *v1alpha1.MemberCluster, secr
 	if left := time.Until(since.Add(d.UnregisterAfter)); left > 0 {
 		return left, nil
 	}
-	if w, err := d.wish(ctx, d.live, secret); errors.Is(err, errUndecided) || w.member == c.Name {
+	if w, err := d.confirmedWish(ctx, secret); errors.Is(err, errUndecided) || w.member == c.Name {
 		return 0, nil
 	} else if err != nil {
 		return 0, err

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/registry"
 )
 
@@ -60,7 +61,7 @@ func toolOf(secret metav1.Object, controllerNamespace string) string {
 
 // wish is the member that a Secret asks for.
 type wish struct {
-	secret *metav1.PartialObjectMetadata
+	secret *hostwatch.Secret
 	// member is empty if it asks for none, and trouble may then say why.
 	member  string
 	trouble trouble
@@ -69,18 +70,17 @@ type wish struct {
 	provisional bool
 }
 
-func (d *discoverer) wish(ctx context.Context, reader client.Reader, name types.NamespacedName) (wish, error) {
-	secret := secretMetadata()
-	if err := reader.Get(ctx, name, secret); err != nil {
-		return wish{}, client.IgnoreNotFound(err)
+// wish takes nil for a Secret that does not exist.
+func (d *discoverer) wish(ctx context.Context, secret *hostwatch.Secret) (wish, error) {
+	if secret == nil {
+		return wish{}, nil
 	}
-	secret.TypeMeta = secretMetadata().TypeMeta
 	tool := toolOf(secret, d.Namespace)
 	if tool == "" {
 		return wish{}, nil
 	}
 	// A replica that was started without the flag must not undo the work of those that had it.
-	if tool != hanse && (!slices.Contains(d.Tools, tool) || !slices.Contains(d.Namespaces, name.Namespace)) {
+	if tool != hanse && (!slices.Contains(d.Tools, tool) || !slices.Contains(d.Namespaces, secret.Namespace)) {
 		return wish{}, errUndecided
 	}
 	w := wish{secret: secret, member: secret.Name, labels: maps.Clone(secret.Labels)}
@@ -95,6 +95,17 @@ func (d *discoverer) wish(ctx context.Context, reader client.Reader, name types.
 		delete(w.labels, key)
 	}
 	return w, err
+}
+
+// confirmedWish asks the host, and not the cache.
+func (d *discoverer) confirmedWish(ctx context.Context, name types.NamespacedName) (wish, error) {
+	kind := metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}
+	secret := &hostwatch.Secret{TypeMeta: kind}
+	if err := d.live.Get(ctx, name, secret); err != nil {
+		return wish{}, client.IgnoreNotFound(err)
+	}
+	secret.TypeMeta = kind
+	return d.wish(ctx, secret)
 }
 
 func (d *discoverer) describeArgoCD(ctx context.Context, w *wish) error {

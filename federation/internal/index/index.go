@@ -64,8 +64,12 @@ type wake struct {
 	member string
 }
 
-// demand is what WantNodes has last been told of a member. It outlives the member until that is "no".
-type demand struct{ told, telling bool }
+// demand is what WantNodes has last been told under one name. It outlives the member until that is "no".
+type demand struct {
+	// told is the member whose nodes are wanted, or nil. A successor of the same name gets a "no" and a "yes" of its own.
+	told    *member
+	telling bool
+}
 
 // New returns an empty index.
 func New(o Options) *Index {
@@ -119,15 +123,28 @@ func (x *Index) tellDemand(name string) {
 	if d.telling {
 		return
 	}
-	for d.told != (x.members[name] != nil && len(x.members[name].queries) > 0) {
-		want := !d.told
-		d.told, d.telling = want, true
+	for d.told != x.asked(name) {
+		if d.told == nil {
+			d.told = x.asked(name)
+		} else {
+			d.told = nil
+		}
+		want := d.told != nil
+		d.telling = true
 		x.mu.Unlock()
 		x.options.WantNodes(name, want)
 		x.mu.Lock()
 		d.telling = false
 	}
-	if !d.told {
+	if d.told == nil {
 		delete(x.demands, name)
 	}
+}
+
+// asked returns a member if some parent asks about its nodes, and else nil.
+func (x *Index) asked(name string) *member {
+	if m := x.members[name]; m != nil && len(m.queries) > 0 {
+		return m
+	}
+	return nil
 }

@@ -192,3 +192,31 @@ func TestConcurrentUseLeavesNothingBehind(t *testing.T) {
 		t.Errorf("nodes wanted: %t; left: %+v, %+v", wanted.Load(), x, m)
 	}
 }
+
+func TestMemberThatIsReplacedWhileItsNodesAreBeingWanted(t *testing.T) {
+	var (
+		x     *Index
+		calls []bool
+	)
+	x = New(Options{Wake: func(propagate.Ref, Cause, string) {}, WantNodes: func(_ string, want bool) {
+		if calls = append(calls, want); len(calls) == 1 {
+			x.DeleteMember("a")
+			x.SetMember(labelled("a"))
+		}
+	}})
+	x.SetMember(labelled("a"))
+	p := parentOf(t, "p", "clusterSelector: {}, nodes: {}", readsEverything())
+	x.Place(p, notPlaced)
+	if !slices.Equal(calls, []bool{true, false, true}) {
+		t.Errorf("the successor's nodes are not asked for: %v", calls)
+	}
+
+	x.FeedNodes("a").Replace([]*placement.Node{placement.NewNode("n", nil, nil)})
+	x.Place(p, notPlaced)
+	before := x.Nodes(p.Ref, "a")
+	x.DeleteMember("a")
+	x.Place(p, notPlaced)
+	if after := x.Nodes(p.Ref, "a"); len(before) != 1 || after != nil {
+		t.Errorf("the matches are %v with the member, and %v without it", before, after)
+	}
+}

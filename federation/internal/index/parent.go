@@ -2,6 +2,7 @@ package index
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"hanse.dev/hanse/federation/internal/placement"
@@ -72,6 +73,8 @@ func (x *Index) Place(p Parent, current func(member string) placement.Standing) 
 		e.remember(m, standing, d.Answer)
 	}
 	e.full = p.Rule.Full(placed)
+	// A deleted member's matches stay until now, because the last decisions may still have been in use.
+	maps.DeleteFunc(e.nodes, func(name string, _ []placement.Match) bool { return x.members[name] == nil })
 	return decisions
 }
 

@@ -108,6 +108,9 @@ func (r *run) onStatus(status membercache.CacheStatus) {
 	}
 }
 
+// Of returns what placement sees of a node.
+func Of(o *unstructured.Unstructured) *placement.Node { return reduce(o, nil) }
+
 // reduce returns known, which may be nil, if o has the same labels and taints.
 func reduce(o *unstructured.Unstructured, known *placement.Node) *placement.Node {
 	taints := taintsOf(o)

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/roster"
 	"hanse.dev/hanse/federation/internal/sources"
 	"hanse.dev/hanse/membercache"
@@ -29,6 +30,8 @@ const (
 	workers = 16
 	// hostTimeout bounds one round, so that a lost answer from the host does not hold a parent for ever.
 	hostTimeout = 30 * time.Second
+	// hostRetry is how often a parent looks again at what the host has failed to tell.
+	hostRetry = 5 * time.Second
 )
 
 // Options are the settings of the controller.
@@ -43,6 +46,7 @@ type Options struct {
 	ResyncPeriod time.Duration
 	// Host follows the sources. The caller starts it.
 	Host     *membercache.Member
+	Secrets  *hostwatch.Secrets
 	Recorder events.EventRecorder
 }
 

@@ -37,7 +37,7 @@ type history struct {
 }
 
 func (c *Controller) store(ref propagate.Ref) revision.Store {
-	return revision.Store{Parent: ref, Namespace: c.options.Namespace, Writer: c.client, Live: c.live, Cache: c.cache}
+	return revision.Store{Parent: ref, Namespace: c.options.Namespace, Writer: c.client, Live: c.live, Cache: c.options.Secrets}
 }
 
 func (r *round) revisionContent() *revision.Content {
@@ -60,7 +60,7 @@ func (r *round) readRevisions(ctx context.Context) (err error) {
 	}
 	h, store := r.history, r.store(r.ref)
 	// A Secret that the cache lacks long after it was written has been deleted, or was lost in a restore.
-	if r.findCurrent(); h.listed.IsZero() || r.latest != nil && r.now.Sub(h.listed) > hostTimeout && store.Lost(ctx, r.latest.Number) {
+	if r.findCurrent(); h.listed.IsZero() || r.latest != nil && r.now.Sub(h.listed) > hostTimeout && store.Lost(r.latest.Number) {
 		if h.entries, err = store.List(ctx); err != nil {
 			return err
 		}
@@ -204,7 +204,16 @@ func (r *round) purgeRevisions(ctx context.Context) error {
 	if r.purged && r.history == nil && r.spec.Rollout == nil {
 		return nil
 	}
-	if store := r.store(r.ref); r.history != nil || r.spec.Rollout != nil || r.stored.Rollout != nil || r.behind && store.Seen(ctx) {
+	store, some := r.store(r.ref), r.history != nil || r.spec.Rollout != nil || r.stored.Rollout != nil
+	if !some && r.behind {
+		seen, known := store.Seen()
+		if !known && !r.deleting() {
+			r.again(routine, hostRetry)
+			return nil
+		}
+		some = seen || !known
+	}
+	if some {
 		if err := store.Purge(ctx); err != nil {
 			return err
 		}

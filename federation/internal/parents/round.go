@@ -2,6 +2,7 @@ package parents
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -119,5 +120,12 @@ func (r *round) approved(sort string) bool {
 
 func (r *round) readNamespace(ctx context.Context) (err error) {
 	r.namespaceLabels, err = r.roster.NamespaceLabels(ctx, r.ref.Namespace)
-	return err
+	if !errors.Is(err, roster.ErrNamespaceUnread) {
+		return err
+	}
+	if r.problem == nil {
+		r.problem = &problem{state: v1alpha1.StatePending, reason: v1alpha1.ReasonSyncing, message: err.Error(), provisional: true}
+	}
+	r.again(routine, hostRetry)
+	return nil
 }

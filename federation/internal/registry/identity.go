@@ -22,7 +22,6 @@ type identities struct {
 // claim is what is known of one member's cluster.
 type claim struct {
 	name string
-	uid  types.UID
 
 	// These order the members by age. A timestamp has whole seconds, so within one the member that held a cluster when this process
 	// first saw it comes first, and then the one that was written first.
@@ -64,16 +63,12 @@ func (c *claim) cluster() string { return cmp.Or(c.clusterID, c.sought) }
 func (ids *identities) register(c *v1alpha1.MemberCluster) {
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
-	if known := ids.claims[c.Name]; known != nil && known.uid == c.UID {
-		return
-	}
 	if ids.claims == nil {
 		ids.claims = map[string]*claim{}
 	}
 	version, _ := strconv.ParseUint(c.ResourceVersion, 10, 64) // without one, the name decides
 	ids.claims[c.Name] = &claim{
 		name:      c.Name,
-		uid:       c.UID,
 		created:   c.CreationTimestamp.Time,
 		incumbent: c.Status.ClusterID != "",
 		version:   version,

@@ -29,13 +29,14 @@ type Member struct {
 	recorded sets.Set[schema.GroupVersionKind]
 
 	// Only this member's reconcile uses the rest.
+	secret      followedSecret
 	credentials credentials
 	written     *v1alpha1.MemberCluster // the answer to the last status write
 	superseded  sets.Set[string]        // the resource versions that our writes replaced, which the informer may still show
 	unsure      bool                    // the last write failed, and may or may not have been stored
 }
 
-func (r *Registry) newMember(c *v1alpha1.MemberCluster) *Member {
+func (r *registry) newMember(c *v1alpha1.MemberCluster) *Member {
 	m := &Member{
 		Name:       c.Name,
 		UID:        c.UID,
@@ -43,6 +44,7 @@ func (r *Registry) newMember(c *v1alpha1.MemberCluster) *Member {
 		metrics:    memberMetrics{name: c.Name, kinds: map[string]kindMetrics{}, hosts: sets.New[string]()},
 		recorded:   kindsOf(c.Status.Caches),
 		superseded: sets.New[string](),
+		secret:     followedSecret{release: func() {}},
 	}
 	m.ctx, m.cancel = context.WithCancel(r.ctx)
 	r.identities.register(c)

@@ -16,7 +16,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
@@ -25,22 +24,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/hostwatch"
 )
 
 const (
 	workers = 16
 	// hostTimeout bounds one reconcile, so that a lost answer from the host does not hold a member's status for ever.
 	hostTimeout = 30 * time.Second
-	secretIndex = "spec.secretRef"
 )
 
-// Options are the settings for all members. A zero duration means membercache's default.
+// Options are the settings for all members.
 type Options struct {
 	// Namespace is where a Secret is looked for if its reference names none.
 	Namespace string
@@ -50,6 +48,7 @@ type Options struct {
 	// StepDownAfter ends the manager once every member has been unreachable or timed out for this long. Zero is never.
 	StepDownAfter      time.Duration
 	AllowedExecPlugins []string
+	Secrets            *hostwatch.Secrets
 	Recorder           events.EventRecorder
 }
 
@@ -63,70 +62,49 @@ type Listener interface {
 	Changed(m *Member)
 }
 
-// Registry runs the members, while this process leads.
-type Registry struct {
+// registry runs the members, while this process leads.
+type registry struct {
 	options    Options
 	listener   Listener
 	client     client.Client
 	live       client.Reader
 	identities identities
 
-	leading chan struct{}   // closed once ctx is set
+	leading chan struct{}   // closed once ctx is set, and the members from before the start have joined
 	ctx     context.Context // that of the leadership, which members outlive a reconcile by
-	queue   workqueue.TypedInterface[reconcile.Request]
+	queue   priorityqueue.PriorityQueue[reconcile.Request]
 	running sync.WaitGroup
 
 	mu      sync.Mutex
 	members map[string]*Member
 }
 
-// Setup adds the controller to mgr. It uses the manager's informers for MemberClusters and for the metadata of Secrets.
-func Setup(mgr manager.Manager, o Options, l Listener) (*Registry, error) {
-	r := &Registry{
+// Setup adds the controller to mgr.
+func Setup(mgr manager.Manager, o Options, l Listener) error {
+	r := &registry{
 		options:  o,
 		listener: l,
 		client:   mgr.GetClient(),
 		live:     mgr.GetAPIReader(),
 		leading:  make(chan struct{}),
 		members:  map[string]*Member{},
-	}
-	err := mgr.GetFieldIndexer().IndexField(context.Background(), &v1alpha1.MemberCluster{}, secretIndex, func(c client.Object) []string {
-		return []string{SecretName(c.(*v1alpha1.MemberCluster), o.Namespace).String()}
-	})
-	if err != nil {
-		return nil, err
+		queue: priorityqueue.New("membercluster", func(o *priorityqueue.Opts[reconcile.Request]) {
+			o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 10*time.Second)
+		}),
 	}
 	if err := mgr.Add(manager.RunnableFunc(r.lead)); err != nil {
-		return nil, err
+		return err
 	}
-	return r, builder.ControllerManagedBy(mgr).
+	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.MemberCluster{}).
-		WatchesMetadata(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.usersOf)).
-		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-			r.queue = queue
-			return nil
-		})).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			ReconciliationTimeout:   hostTimeout,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 10*time.Second),
+			NewQueue: func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
+				return r.queue
+			},
 		}).
 		Complete(reconcile.Func(r.reconcile))
-}
-
-func (r *Registry) usersOf(ctx context.Context, secret client.Object) []reconcile.Request {
-	var users v1alpha1.MemberClusterList
-	if err := r.client.List(ctx, &users, client.MatchingFields{secretIndex: client.ObjectKeyFromObject(secret).String()}); err != nil {
-		if ctx.Err() == nil {
-			klog.FromContext(ctx).Error(err, "Cannot find the members that use a Secret", "secret", klog.KObj(secret))
-		}
-		return nil
-	}
-	var requests []reconcile.Request
-	for _, c := range users.Items {
-		requests = append(requests, request(c.Name))
-	}
-	return requests
 }
 
 func request(name string) reconcile.Request {
@@ -134,17 +112,20 @@ func request(name string) reconcile.Request {
 }
 
 // lead owns the members' goroutines.
-func (r *Registry) lead(ctx context.Context) error {
-	// An older member's claim to a cluster must be known before any younger one connects.
+func (r *registry) lead(ctx context.Context) error {
 	var all v1alpha1.MemberClusterList
-	if err := r.client.List(ctx, &all); err != nil {
+	if err := r.client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
 		return err
-	}
-	for i := range all.Items {
-		r.identities.register(&all.Items[i])
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	r.ctx = ctx
+	// All join before any is configured. So an older member's claim to a cluster is known before a younger one connects, and no
+	// parent waits for the Secrets of members that it does not use.
+	for i := range all.Items {
+		r.join(&all.Items[i])
+		// If it is deleted before the controller's own watch begins, no event will say so.
+		r.queue.Add(request(all.Items[i].Name))
+	}
 	close(r.leading)
 
 	err := r.waitForStepDown(ctx)
@@ -155,7 +136,7 @@ func (r *Registry) lead(ctx context.Context) error {
 	return err
 }
 
-func (r *Registry) reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+func (r *registry) reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	select {
 	case <-r.leading:
 	case <-ctx.Done():
@@ -177,21 +158,24 @@ func (r *Registry) reconcile(ctx context.Context, req reconcile.Request) (reconc
 		m = r.join(c)
 	}
 	c = m.newest(c)
-	configured := r.configure(ctx, m, c)
+	again, configured := r.configure(ctx, m, c)
 	err := errors.Join(configured, r.writeStatus(ctx, m, c))
 	if r.ctx.Err() != nil {
 		err = nil
 	}
-	return reconcile.Result{}, err
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: again}, nil
 }
 
-func (r *Registry) member(name string) *Member {
+func (r *registry) member(name string) *Member {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.members[name]
 }
 
-func (r *Registry) join(c *v1alpha1.MemberCluster) *Member {
+func (r *registry) join(c *v1alpha1.MemberCluster) *Member {
 	m := r.newMember(c)
 	work := r.listener.Joined(m, c.DeepCopy())
 	r.mu.Lock()
@@ -206,10 +190,11 @@ func (r *Registry) join(c *v1alpha1.MemberCluster) *Member {
 }
 
 // leave ends a member's work, and only then lets a duplicate take over its cluster.
-func (r *Registry) leave(name string) {
+func (r *registry) leave(name string) {
 	if m := r.member(name); m != nil {
 		m.cancel()
 		<-m.done
+		m.secret.release()
 		r.mu.Lock()
 		delete(r.members, name)
 		r.mu.Unlock()

@@ -30,7 +30,7 @@ const (
 // namedKinds is how many kinds in one state a message lists.
 const namedKinds = 10
 
-func (r *Registry) writeStatus(ctx context.Context, m *Member, c *v1alpha1.MemberCluster) error {
+func (r *registry) writeStatus(ctx context.Context, m *Member, c *v1alpha1.MemberCluster) error {
 	seen := m.observe()
 	// A member that is being stopped releases its kinds, which says nothing about what they hold.
 	if m.ctx.Err() != nil {
@@ -147,7 +147,7 @@ func cachesSynced(rows []v1alpha1.CacheStatus, connected bool) metav1.Condition 
 }
 
 // emitEvents goes by what is stored, so that a restart repeats none.
-func (r *Registry) emitEvents(before, after *v1alpha1.MemberCluster) {
+func (r *registry) emitEvents(before, after *v1alpha1.MemberCluster) {
 	emit := func(c *metav1.Condition, action, goodNews string) {
 		kind, note := corev1.EventTypeWarning, c.Message
 		if c.Status == metav1.ConditionTrue {

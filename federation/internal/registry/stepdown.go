@@ -11,7 +11,7 @@ import (
 )
 
 // waitForStepDown returns an error once this process has been cut off from all its members for too long, and nil when ctx ends.
-func (r *Registry) waitForStepDown(ctx context.Context) error {
+func (r *registry) waitForStepDown(ctx context.Context) error {
 	limit := r.options.StepDownAfter
 	if limit <= 0 {
 		<-ctx.Done()

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/index"
 	"hanse.dev/hanse/propagate"
 )
@@ -47,8 +48,8 @@ type Store struct {
 	Parent    propagate.Ref
 	Namespace string
 	Writer    client.Writer
-	// Live asks the host. Cache is only ever asked for metadata.
-	Live, Cache client.Reader
+	Live      client.Reader
+	Cache     *hostwatch.Secrets
 }
 
 func (s Store) label() string { return digest([]byte(index.Key(s.Parent)))[:32] }
@@ -59,26 +60,24 @@ func (s Store) meta(number int64) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: s.Namespace, Name: s.prefix() + strconv.FormatInt(number, 10)}
 }
 
+// Seen reports whether the cache shows any revision, and whether the cache can be trusted. It makes no request.
+func (s Store) Seen() (seen, known bool) {
+	secrets, known := s.Cache.List(s.Namespace)
+	label := s.label()
+	return slices.ContainsFunc(secrets, func(secret *hostwatch.Secret) bool { return secret.Labels[v1alpha1.LabelRevisionOf] == label }), known
+}
+
+// Lost reports whether the cache is synced and lacks a revision. It makes no request.
+func (s Store) Lost(number int64) bool {
+	secret, known := s.Cache.Get(client.ObjectKey{Namespace: s.Namespace, Name: s.meta(number).Name})
+	return known && secret == nil
+}
+
 // List returns the revisions, oldest first.
-func (s Store) List(ctx context.Context) ([]Entry, error) { return s.list(ctx, s.Live) }
-
-// Seen reports whether the cache shows any revision. It makes no request.
-func (s Store) Seen(ctx context.Context) bool {
-	entries, _ := s.list(ctx, s.Cache)
-	return len(entries) > 0
-}
-
-// Lost reports whether the cache lacks a revision. It makes no request.
-func (s Store) Lost(ctx context.Context, number int64) bool {
-	secret := &metav1.PartialObjectMetadata{ObjectMeta: s.meta(number)}
-	secret.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
-	return apierrors.IsNotFound(s.Cache.Get(ctx, client.ObjectKeyFromObject(secret), secret))
-}
-
-func (s Store) list(ctx context.Context, from client.Reader) (entries []Entry, err error) {
+func (s Store) List(ctx context.Context) (entries []Entry, err error) {
 	secrets := &metav1.PartialObjectMetadataList{}
 	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	if err := from.List(ctx, secrets, client.InNamespace(s.Namespace), client.MatchingLabels{v1alpha1.LabelRevisionOf: s.label()}); err != nil {
+	if err := s.Live.List(ctx, secrets, client.InNamespace(s.Namespace), client.MatchingLabels{v1alpha1.LabelRevisionOf: s.label()}); err != nil {
 		return nil, fmt.Errorf("listing the revisions of %s: %w", s.Parent, err)
 	}
 	for _, secret := range secrets.Items {

@@ -2,11 +2,8 @@ package roster
 
 import (
 	"context"
-	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,50 +12,8 @@ import (
 	"hanse.dev/hanse/federation/internal/placement"
 )
 
-// Namespace returns an empty object for reading the metadata of a host namespace.
-func Namespace() *metav1.PartialObjectMetadata {
-	namespace := &metav1.PartialObjectMetadata{}
-	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
-	return namespace
-}
-
-// NamespaceLabels returns the Pod Security labels that a parent's namespace gets in a member that lacks it.
-func (r *Roster) NamespaceLabels(ctx context.Context, name string) (map[string]string, error) {
-	if name == "" {
-		return nil, nil
-	}
-	labels, known := r.Index.Namespace(name)
-	if !known { // it is as new as the parent
-		namespace := Namespace()
-		if err := r.manager.GetAPIReader().Get(ctx, client.ObjectKey{Name: name}, namespace); err != nil {
-			return nil, err
-		}
-		labels = namespace.Labels
-	}
-	var security map[string]string
-	for key, value := range labels {
-		if strings.HasPrefix(key, "pod-security.kubernetes.io/") {
-			if security == nil {
-				security = map[string]string{}
-			}
-			security[key] = value
-		}
-	}
-	return security, nil
-}
-
-// follow feeds the host's namespaces and members into the index, and opens the roster once it has them all.
+// follow feeds the host's members into the index, and opens the roster once it has them all.
 func (r *Roster) follow(ctx context.Context) error {
-	namespaces, err := hostwatch.Follow(ctx, r.cache, Namespace(), func(old, cur *metav1.PartialObjectMetadata, _ bool) {
-		if cur == nil {
-			r.Index.DeleteNamespace(old.Name)
-		} else {
-			r.Index.SetNamespace(cur.Name, cur.Labels)
-		}
-	})
-	if err != nil {
-		return err
-	}
 	members, err := hostwatch.Follow(ctx, r.cache, &v1alpha1.MemberCluster{}, func(old, cur *v1alpha1.MemberCluster, _ bool) {
 		r.changes.Lock()
 		defer r.changes.Unlock()
@@ -70,28 +25,31 @@ func (r *Roster) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !toolscache.WaitFor(ctx, "", namespaces, members) {
+	if !toolscache.WaitFor(ctx, "", members) {
 		return nil
 	}
-	for !r.complete(ctx) {
-		select {
-		case <-r.joined:
-		case <-ctx.Done():
-			return nil
+	var all v1alpha1.MemberClusterList
+	if err := r.cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	for i := range all.Items {
+		for r.awaits(ctx, all.Items[i].Name) {
+			select {
+			case <-r.joined:
+			case <-ctx.Done():
+				return nil
+			}
 		}
 	}
 	close(r.ready)
 	return nil
 }
 
-func (r *Roster) complete(ctx context.Context) bool {
-	var all v1alpha1.MemberClusterList
-	if r.cache.List(ctx, &all, client.UnsafeDisableDeepCopy) != nil {
-		return false
-	}
+// awaits reports whether a member is yet to join.
+func (r *Roster) awaits(ctx context.Context, name string) bool {
 	r.changes.Lock()
 	defer r.changes.Unlock()
-	return !slices.ContainsFunc(all.Items, func(c v1alpha1.MemberCluster) bool { return r.Member(c.Name) == nil })
+	return r.Member(name) == nil && !apierrors.IsNotFound(r.cache.Get(ctx, client.ObjectKey{Name: name}, &v1alpha1.MemberCluster{}))
 }
 
 func (r *Roster) add(m *Member) {

@@ -22,6 +22,7 @@ import (
 	"hanse.dev/hanse/federation/internal/index"
 	"hanse.dev/hanse/federation/internal/leaving"
 	"hanse.dev/hanse/federation/internal/pacing"
+	"hanse.dev/hanse/membercache"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -43,7 +44,9 @@ type Owner interface {
 type Options struct {
 	InstallationID, HostID, Namespace string
 	Workers                           int
-	Recorder                          events.EventRecorder
+	// Host follows the namespaces. The caller starts it.
+	Host     *membercache.Member
+	Recorder events.EventRecorder
 }
 
 // Roster is safe for concurrent use.
@@ -53,11 +56,12 @@ type Roster struct {
 	Burst pacing.Burst
 	Crowd pacing.Crowd
 
-	options Options
-	manager manager.Manager
-	cache   cache.Cache
-	ready   chan struct{}
-	joined  chan struct{}
+	options    Options
+	manager    manager.Manager
+	cache      cache.Cache
+	namespaces *namespaces
+	ready      chan struct{}
+	joined     chan struct{}
 
 	// changes keeps the index's members in the order of the host's events.
 	changes sync.Mutex
@@ -108,6 +112,7 @@ func Setup(mgr manager.Manager, o Options) (*Roster, error) {
 			}
 		},
 	})
+	r.namespaces = followNamespaces(o.Host, mgr.GetAPIReader(), r.Index)
 	return r, mgr.Add(manager.RunnableFunc(r.follow))
 }
 
@@ -162,7 +167,7 @@ func (r *Roster) wake(parent propagate.Ref) {
 	}
 }
 
-// Wait returns once the roster has every member and namespace that the host had at the start.
+// Wait returns once the roster has every member that the host had at the start.
 func (r *Roster) Wait(ctx context.Context) error {
 	select {
 	case <-r.ready:

@@ -1,4 +1,3 @@
-// Package hostwatch gives typed events from the informers of the host's manager.
 package hostwatch
 
 import (

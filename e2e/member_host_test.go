@@ -1,0 +1,118 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"hanse.dev/hanse/e2e/internal/harness"
+	"hanse.dev/hanse/e2e/internal/proxy"
+)
+
+func TestMemberSecretsAreFollowedAndNoOthers(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 2, Proxy: true, Manual: true, Flags: []string{"--probe-interval=1h"}})
+	system, secrets := e.In(harness.SystemNamespace), proxy.Resource("secrets")
+	// Only metadata would be sent, so that is where the bulk is.
+	const bulk = 100_000
+	noise := func(name string) {
+		const secret = `{apiVersion: v1, kind: Secret, type: %s, metadata: {name: %s, annotations: {bulk: %s}}}`
+		system.Apply(secret, "helm.sh/release.v1", name, strings.Repeat("x", bulk))
+		e.Apply(secret, "Opaque", name, strings.Repeat("x", bulk))
+	}
+	noise("before")
+	e.Register(e.A)
+	memberSecret(e.Host, "far", "", "kubeconfig", e.B.Admin().Kubeconfig())
+	const far = `{apiVersion: hanse.dev/v1alpha1, kind: MemberCluster, metadata: {name: %s}, spec: {secretRef: {namespace: $NS, name: far}}}`
+	e.Apply(far, "b")
+	e.StartController()
+	e.WaitReady("member/a")
+	e.WaitReady("member/b")
+	e.Apply(far, "twin")
+	memberWaitNotReady(e, "twin", "DuplicateCluster")
+	watches := func(want int) {
+		e.Eventually(func() error {
+			open := e.Host.Proxy().Traffic(secrets, proxy.Verb("watch"), proxy.Open)
+			return memberWant(len(open) == want, "want %d watches:%v", want, open)
+		})
+	}
+	watches(2)
+	noise("after")
+
+	// The watch outlasts one of the two members that share it.
+	e.Delete("member/twin")
+	e.Controller.WaitLog("Member unregistered")
+	memberSecret(system, "a", "", "kubeconfig", []byte("junk"))
+	memberSecret(e.Host, "far", "", "kubeconfig", []byte("junk"))
+	memberWaitNotReady(e, "a", "InvalidKubeconfig")
+	memberWaitNotReady(e, "b", "InvalidKubeconfig")
+	if traffic := e.Host.Proxy().Traffic(secrets); traffic.Bytes() > bulk {
+		t.Errorf("Secrets that no member names sent the controller %d bytes:%v", traffic.Bytes(), traffic)
+	}
+	e.Delete("member/b")
+	watches(1)
+}
+
+func TestMemberWorkGoesOnWithoutCachesOfSecretsAndNamespaces(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 2, Proxy: true, Manual: true, Flags: append([]string{"--unregister-after=0s"}, memberQuickProbe...)})
+	system := e.In(harness.SystemNamespace)
+	memberSecret(system, "a", memberLabel, "kubeconfig", e.A.Admin().Kubeconfig())
+	e.Register(e.B)
+	e.Patch("member/b", "spec: {namespaceSelector: {matchLabels: {team: shop}}}")
+	e.Patch("ns/$NS", "metadata: {labels: {team: shop}}")
+	e.StartController()
+	e.WaitReady("member/a")
+	memberParent(e, "note", "a, b", "one")
+	e.WaitReady("fr/note")
+
+	e.Controller.Kill()
+	memberParent(e, "note", "a, b", "two")
+	e.ResetRequests()
+	stuck := e.Host.Proxy().Hang(proxy.Resource("secrets", "namespaces"), proxy.Verb("list", "watch"))
+	unread := e.Host.Proxy().Hang(proxy.Resource("namespaces"), proxy.Name(e.NS))
+	e.StartController("--cache-sync-timeout=10s")
+
+	// Only a parent whose namespace cannot be read at all has to wait, and it says so.
+	e.Apply(`
+apiVersion: hanse.dev/v1alpha1
+kind: ClusterFederatedResource
+metadata: {name: wide}
+spec:
+  placement: {clusters: [a, b]}
+  manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: wide, namespace: $NS}}]`)
+	e.WaitReady("cfr/wide")
+	e.WaitCondition("fr/note", "Ready", "False", "Syncing", "namespace $NS")
+	e.B.Expect("cm/note", ".data.text", "one")
+	unread.Lift()
+	e.B.WaitField("cm/note", ".data.text", "two")
+	e.WaitReady("fr/note")
+	for _, kind := range []string{"Secret", "Namespace"} {
+		e.Controller.WaitLog("(host)", memberKey("kind", kind), memberKey("state", "TimedOut"))
+	}
+	e.ExpectWrites(0, proxy.Resource("memberclusters"), proxy.Subresource(""))
+
+	// Credentials still rotate.
+	memberSecret(system, "b", "", "kubeconfig", []byte("junk"))
+	memberWaitNotReady(e, "b", "InvalidKubeconfig")
+	e.Register(e.B)
+	e.WaitReady("member/b")
+
+	// What was missed is made up for.
+	system.Delete("secret/a")
+	e.Patch("ns/$NS", "metadata: {labels: {team: blog}}")
+	stuck.Lift()
+	e.WaitGone("member/a")
+	e.WaitField("fr/note", `.status.members[?(@.name=="b")].reason`, "RemovalDelayed")
+}
+
+func TestMemberIsNamedInTheClientsOwnLogLines(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true, Flags: []string{"-v=4"}})
+	for _, verb := range []string{"list", "patch"} {
+		e.A.Proxy().RefuseRetryAfter(http.StatusTooManyRequests, 1, proxy.Resource("configmaps"), proxy.Verb(verb), proxy.First(1))
+	}
+	memberParent(e, "note", "a", "one")
+	e.WaitReady("fr/note")
+	for _, path := range []string{"/api/v1/configmaps", fmt.Sprintf("/api/v1/namespaces/%s/configmaps/note", e.NS)} {
+		e.Controller.WaitLog("Got a Retry-After response", path, memberKey("member", "a"))
+	}
+}
