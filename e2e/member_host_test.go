@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -107,12 +106,12 @@ spec:
 
 func TestMemberIsNamedInTheClientsOwnLogLines(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true, Flags: []string{"-v=4"}})
-	for _, verb := range []string{"list", "patch"} {
+	for _, verb := range []string{"list", "watch"} {
 		e.A.Proxy().RefuseRetryAfter(http.StatusTooManyRequests, 1, proxy.Resource("configmaps"), proxy.Verb(verb), proxy.First(1))
 	}
 	memberParent(e, "note", "a", "one")
 	e.WaitReady("fr/note")
-	for _, path := range []string{"/api/v1/configmaps", fmt.Sprintf("/api/v1/namespaces/%s/configmaps/note", e.NS)} {
-		e.Controller.WaitLog("Got a Retry-After response", path, memberKey("member", "a"))
+	for _, query := range []string{"limit=", "watch=true"} {
+		e.Controller.WaitLog("Got a Retry-After response", query, memberKey("member", "a"), memberKey("kind", "ConfigMap"))
 	}
 }

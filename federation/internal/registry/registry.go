@@ -11,6 +11,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -21,7 +22,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -68,6 +69,7 @@ type registry struct {
 	listener   Listener
 	client     client.Client
 	live       client.Reader
+	informers  cache.Informers
 	identities identities
 
 	leading chan struct{}   // closed once ctx is set, and the members from before the start have joined
@@ -82,12 +84,13 @@ type registry struct {
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, o Options, l Listener) error {
 	r := &registry{
-		options:  o,
-		listener: l,
-		client:   mgr.GetClient(),
-		live:     mgr.GetAPIReader(),
-		leading:  make(chan struct{}),
-		members:  map[string]*Member{},
+		options:   o,
+		listener:  l,
+		client:    mgr.GetClient(),
+		live:      mgr.GetAPIReader(),
+		informers: mgr.GetCache(),
+		leading:   make(chan struct{}),
+		members:   map[string]*Member{},
 		queue: priorityqueue.New("membercluster", func(o *priorityqueue.Opts[reconcile.Request]) {
 			o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 10*time.Second)
 		}),
@@ -95,16 +98,14 @@ func Setup(mgr manager.Manager, o Options, l Listener) error {
 	if err := mgr.Add(manager.RunnableFunc(r.lead)); err != nil {
 		return err
 	}
-	return builder.ControllerManagedBy(mgr).
-		For(&v1alpha1.MemberCluster{}).
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: workers,
-			ReconciliationTimeout:   hostTimeout,
-			NewQueue: func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
-				return r.queue
-			},
-		}).
-		Complete(reconcile.Func(r.reconcile))
+	// Its events come from lead. A source of controller-runtime's would add a tenth of a second to each start, by polling for its sync.
+	_, err := controller.New("membercluster", mgr, controller.Options{
+		Reconciler: reconcile.Func(r.reconcile), MaxConcurrentReconciles: workers, ReconciliationTimeout: hostTimeout,
+		NewQueue: func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
+			return r.queue
+		},
+	})
+	return err
 }
 
 func request(name string) reconcile.Request {
@@ -113,6 +114,13 @@ func request(name string) reconcile.Request {
 
 // lead owns the members' goroutines.
 func (r *registry) lead(ctx context.Context) error {
+	// The events begin before the list, so that no member of the list can go unnoticed.
+	_, err := hostwatch.Follow(ctx, r.informers, &v1alpha1.MemberCluster{}, func(old, cur *v1alpha1.MemberCluster, _ bool) {
+		r.queue.Add(request(cmp.Or(cur, old).Name))
+	})
+	if err != nil {
+		return err
+	}
 	var all v1alpha1.MemberClusterList
 	if err := r.client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
 		return err
@@ -123,12 +131,10 @@ func (r *registry) lead(ctx context.Context) error {
 	// parent waits for the Secrets of members that it does not use.
 	for i := range all.Items {
 		r.join(&all.Items[i])
-		// If it is deleted before the controller's own watch begins, no event will say so.
-		r.queue.Add(request(all.Items[i].Name))
 	}
 	close(r.leading)
 
-	err := r.waitForStepDown(ctx)
+	err = r.waitForStepDown(ctx)
 	r.mu.Lock()
 	cancel()
 	r.mu.Unlock()
