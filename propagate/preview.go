@@ -45,6 +45,8 @@ type previewing struct {
 	// coming are the children of all targets. A Namespace or CRD among them is not there for a dry run.
 	coming  []*Child
 	changes []Change
+	// released counts the parents that have let a child go, of which the last deletes it.
+	released map[Ref]int
 	// refusals are the children that would fail.
 	refusals []error
 }
@@ -52,7 +54,7 @@ type previewing struct {
 // Run takes the targets of several parents together, since one may take a child over from another. With an error, the changes are
 // those that are known.
 func (p Preview) Run(ctx context.Context, targets []*Target) ([]Change, error) {
-	v := &previewing{Preview: p, gates: map[schema.GroupVersionKind]gate{}}
+	v := &previewing{Preview: p, gates: map[schema.GroupVersionKind]gate{}, released: map[Ref]int{}}
 	m := p.pass(&Target{}, "").member
 	m.options.Gone, m.options.Workers, m.slots, m.claims = p.Gone, 1, map[Ref]*slot{}, map[Ref][]claim{}
 	var passes []*pass
@@ -284,7 +286,8 @@ func (v *previewing) prune(ctx context.Context, w *work) (string, *unstructured.
 	switch err := w.refresh(ctx); {
 	case err != nil || !w.owned() || w.record.terminating:
 		return "", nil, err
-	case len(w.record.parents) > 1 || w.member.heir(w.ref, w.slot) != "":
+	case len(w.record.parents)-v.released[w.ref] > 1 || w.member.heir(w.ref, w.slot) != "":
+		v.released[w.ref]++
 		return "release", w.live, nil
 	case w.orphans():
 		return "orphan", w.live, nil
