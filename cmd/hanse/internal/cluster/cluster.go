@@ -13,8 +13,10 @@ import (
 	"net/url"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -61,6 +63,13 @@ func Connect(ctx context.Context, role string, config *rest.Config) (*Cluster, e
 	}
 	c.Client, err = client.New(config, client.Options{HTTPClient: httpClient, Scheme: scheme})
 	return c, err
+}
+
+// ID returns the cluster's identity, the UID of its kube-system namespace.
+func (c *Cluster) ID(ctx context.Context) (string, error) {
+	system := &corev1.Namespace{}
+	err := c.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, system)
+	return string(system.UID), err
 }
 
 type explained struct {

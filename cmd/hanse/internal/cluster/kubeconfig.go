@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,12 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/cmd/hanse/internal/output"
 )
@@ -74,9 +70,12 @@ func (k *Kubeconfig) Choose(name string) (*rest.Config, *clientcmdapi.Cluster, e
 	return config, k.Clusters[k.Contexts[name].Cluster], nil
 }
 
-// ID returns the cluster's identity, the UID of its kube-system namespace.
-func (c *Cluster) ID(ctx context.Context) (string, error) {
-	system := &corev1.Namespace{}
-	err := c.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, system)
-	return string(system.UID), err
+// TokenKubeconfig returns a kubeconfig for a member's Secret. Its one cluster, user and context all have the given name.
+func TokenKubeconfig(name string, address *clientcmdapi.Cluster, token string) ([]byte, error) {
+	return clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: address},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	})
 }

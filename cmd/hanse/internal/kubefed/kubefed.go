@@ -57,7 +57,7 @@ func Convert(objects []*unstructured.Unstructured, o Options) Result {
 	}
 	var distinct []*unstructured.Unstructured
 	for _, object := range objects {
-		if t, federated := c.targetOf(object); object.GetNamespace() == "" && (!federated || t.namespaced || t.Kind == "Namespace") {
+		if object.GetNamespace() == "" && c.isNamespaced(object) {
 			object.SetNamespace(o.DefaultNamespace)
 		}
 		if k := (key{object.GetKind(), object.GetNamespace(), object.GetName()}); c.objects[k] != nil {
@@ -71,6 +71,14 @@ func Convert(objects []*unstructured.Unstructured, o Options) Result {
 		c.convert(object)
 	}
 	return c.Result
+}
+
+// isNamespaced knows the kinds that can count. Any other keeps the name that it was given.
+func (c *converter) isNamespaced(o *unstructured.Unstructured) bool {
+	if t, federated := c.targetOf(o); federated {
+		return t.namespaced || t.Kind == "Namespace"
+	}
+	return o.GetKind() == "Secret" || strings.HasSuffix(o.GroupVersionKind().Group, ".kubefed.io")
 }
 
 // rank puts members and namespaces first, and last what only counts if something else has used it.
@@ -127,7 +135,8 @@ func specOf[T any](c *converter, o *unstructured.Unstructured) (spec T, err erro
 		}
 		return spec, nil
 	} else if err != nil {
-		return spec, fmt.Errorf("its spec does not have the form of a %s", o.GetKind()) // the decoder's error may quote a value
+		// The decoder's error may quote a value.
+		return spec, fmt.Errorf("a value in the spec of the %s has the wrong type, such as a number in quotes, or text for a list", o.GetKind())
 	}
 	return spec, nil
 }

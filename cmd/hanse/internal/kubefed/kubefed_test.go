@@ -97,6 +97,8 @@ func TestTemplateAndOverrides(t *testing.T) {
 	expect(t, "ignoreFields", spec.IgnoreFields, `[{"paths":["/spec/replicas"]}]`)
 	expectNote(t, r, "annotations in its template")
 	expectNote(t, r, `unknown field "colour"`)
+	expectNote(t, convert(t, false, everywhere, wrapper("ConfigMap", "app", `placement: {clusterSelector: {matchLabels: {"no key": x}}}`)),
+		"the controller will refuse")
 }
 
 func TestSchedulingPreference(t *testing.T) {
@@ -110,6 +112,7 @@ func TestSchedulingPreference(t *testing.T) {
 	spec = last(t, convert(t, false, rsp(`intersectWithClusterSelector: true`), app, everywhere))
 	expect(t, "intersected", spec.Placement, `{"clusterSelector":{"matchLabels":{"x":"z"}}}`)
 	expectNote(t, convert(t, false, rsp(`totalReplicas: 1`)), "ReplicaSchedulingPreference shop/app is left out")
+	expectNote(t, convert(t, false, rsp(`totalReplicas: "9"`), app, everywhere), "a number in quotes")
 }
 
 func TestSecretsAreShownOnlyWhenAskedFor(t *testing.T) {
@@ -135,6 +138,7 @@ func TestSecretsAreShownOnlyWhenAskedFor(t *testing.T) {
 func TestOtherKinds(t *testing.T) {
 	widget := wrapper("Widget", "system:big", `placement: {clusterSelector: {}}`)
 	expectNote(t, convert(t, false, widget), "add the FederatedTypeConfig")
+	expectNote(t, convert(t, false, `{apiVersion: v1, kind: Namespace, metadata: {name: other}}`), "Namespace other is left out")
 	r := convert(t, false, widget, `{apiVersion: core.kubefed.io/v1beta1, kind: FederatedTypeConfig, metadata: {name: widgets},
   spec: {propagation: Disabled, federatedType: {kind: FederatedWidget}, targetType: {group: example.com, version: v2, kind: Widget, scope: Cluster}}}`)
 	expect(t, "manifests", last(t, r).Manifests, `[{"apiVersion":"example.com/v2","kind":"Widget","metadata":{"name":"system:big"}}]`)

@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/cluster"
 )
 
 type clusterSpec struct {
@@ -26,8 +26,8 @@ type clusterSpec struct {
 }
 
 // SecretName returns the name of the Secret, in its own namespace, that holds a KubeFedCluster's token.
-func SecretName(cluster *unstructured.Unstructured) string {
-	return text(cluster, "spec", "secretRef", "name")
+func SecretName(o *unstructured.Unstructured) string {
+	return text(o, "spec", "secretRef", "name")
 }
 
 func (c *converter) member(o *unstructured.Unstructured) error {
@@ -65,21 +65,15 @@ func (c *converter) member(o *unstructured.Unstructured) error {
 }
 
 func (c *converter) kubeconfig(o *unstructured.Unstructured, spec clusterSpec, token string) ([]byte, error) {
-	cluster := &clientcmdapi.Cluster{Server: spec.APIEndpoint, CertificateAuthorityData: spec.CABundle, ProxyURL: spec.ProxyURL}
-	if !strings.Contains(cluster.Server, "://") {
-		cluster.Server = "https://" + cluster.Server
+	address := &clientcmdapi.Cluster{Server: spec.APIEndpoint, CertificateAuthorityData: spec.CABundle, ProxyURL: spec.ProxyURL}
+	if !strings.Contains(address.Server, "://") {
+		address.Server = "https://" + address.Server
 	}
 	if slices.Contains(spec.DisabledTLSValidations, "*") {
-		cluster.InsecureSkipTLSVerify, cluster.CertificateAuthorityData = true, nil
+		address.InsecureSkipTLSVerify, address.CertificateAuthorityData = true, nil
 	} else if len(spec.DisabledTLSValidations) > 0 {
 		c.notef(o, "skips the TLS checks %v, and a kubeconfig can skip only all or none; all are made, so the server may need tls-server-name",
 			spec.DisabledTLSValidations)
 	}
-	name := o.GetName()
-	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: cluster},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		CurrentContext: name,
-	})
+	return cluster.TokenKubeconfig(o.GetName(), address, token)
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/inspect"
 )
 
 type federatedSpec struct {
@@ -59,22 +60,28 @@ func (c *converter) parent(o *unstructured.Unstructured, t target) (err error) {
 	}
 	f.retain()
 
-	header := metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindClusterFederatedResource}
-	if f.confined() {
-		header.Kind = v1alpha1.KindFederatedResource
-		meta := metav1.ObjectMeta{Namespace: o.GetNamespace(), Name: parentName(t.Kind, o.GetName()), Labels: o.GetLabels()}
-		c.Objects = append(c.Objects, &v1alpha1.FederatedResource{TypeMeta: header, ObjectMeta: meta, Spec: f.spec})
-	} else {
-		meta := metav1.ObjectMeta{Name: parentName(t.Kind, strings.TrimPrefix(f.child.GetNamespace()+"/"+o.GetName(), "/")), Labels: o.GetLabels()}
-		c.Objects = append(c.Objects, &v1alpha1.ClusterFederatedResource{TypeMeta: header, ObjectMeta: meta, Spec: f.spec})
+	parent := f.wrap()
+	if err := inspect.Check(parent); err != nil {
+		c.notef(o, "gives a parent that the controller will refuse until you correct it: %v", err)
 	}
+	c.Objects = append(c.Objects, parent)
 	return nil
+}
+
+func (f *federated) wrap() v1alpha1.Parent {
+	header := metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindFederatedResource}
+	meta := metav1.ObjectMeta{Namespace: f.object.GetNamespace(), Name: parentName(f.target.Kind, f.object.GetName()), Labels: f.object.GetLabels()}
+	if f.confined() {
+		return &v1alpha1.FederatedResource{TypeMeta: header, ObjectMeta: meta, Spec: f.spec}
+	}
+	header.Kind, meta.Namespace = v1alpha1.KindClusterFederatedResource, ""
+	meta.Name = parentName(f.target.Kind, strings.TrimPrefix(f.child.GetNamespace()+"/"+f.object.GetName(), "/"))
+	return &v1alpha1.ClusterFederatedResource{TypeMeta: header, ObjectMeta: meta, Spec: f.spec}
 }
 
 // confined reports whether the child can be a FederatedResource's.
 func (f *federated) confined() bool {
-	namespace := f.object.GetNamespace()
-	return f.target.namespaced && namespace != f.Namespace && !strings.HasPrefix(namespace, "kube-")
+	return f.target.namespaced && !inspect.Reserved(f.object.GetNamespace(), f.Namespace)
 }
 
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)

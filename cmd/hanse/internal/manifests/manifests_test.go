@@ -58,6 +58,7 @@ func TestErrorsGivePlaceAndCauseAndNoValue(t *testing.T) {
 		"# nothing\n---\n":                           "no objects in stdin",
 		"{kind: List, items: []}":                    "no objects in stdin",
 		head + "data:\n\ta: hunter2":                 "stdin: line 15: found character that cannot start any token",
+		"```yaml\n" + head:                           "a ``` fence",
 		head + "data: {a: *hunter2}":                 "names no anchor",
 		head + "data: {a: !!int hunter2}":            "line 11 or below",
 		head + "data: {a: {{ hunter2 }}}":            "render the template first",

@@ -160,6 +160,8 @@ func yamlError(err error, line int) error {
 		cause = "a map used as a key, as in {{ ... }}; render the template first, or put the value in quotes"
 	case strings.HasPrefix(message, "unknown anchor"):
 		cause = "a value that starts with * and names no anchor; put it in quotes"
+	case strings.HasPrefix(message, "found character that cannot start"):
+		cause = "a tab, a ``` fence or an @ at its start; remove it"
 	case !strings.ContainsAny(message, "`'\"(:"):
 		cause = "an error: " + message
 	}
