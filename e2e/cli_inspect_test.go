@@ -55,6 +55,14 @@ func TestStatusAndWhyCommands(t *testing.T) {
 	cli(t, e, 0, "why shop a").prints("a: placed, Unreachable", "Held up by: the member is not Ready (Unreachable): cannot reach")
 	cli(t, e, 1, "status shop -w --timeout 1s").says("ready in 0 of 1 members", "a: Unreachable", "not ready after 1s")
 
+	// With more members than fit side by side, the table names those that are not ready.
+	for i := range 5 {
+		e.Apply(`{apiVersion: hanse.dev/v1alpha1, kind: MemberCluster, metadata: {name: more-%d}, spec: {secretRef: {name: none}, taints: [{key: new, effect: NoSchedule}]}}`, i)
+	}
+	e.WaitCondition("member/more-4", "Ready", "False", v1alpha1.ReasonSecretNotFound)
+	cli(t, e, 0, "status").prints("READY NOT READY IN", "fr/shop Unreachable 0/1 a (Unreachable) $NS fr/taken Conflict 0/1 b (Failed)",
+		"more-4 SecretNotFound - 0/0", "; taint new:NoSchedule")
+
 	// A Ready of an earlier spec does not end a watch.
 	e.Apply(cliParent("late", "{clusters: [b]}"))
 	e.WaitReady("fr/late")
@@ -130,6 +138,29 @@ spec:
 	cli(t, e, 2, "diff -f - --request-timeout 5s", second).says("b: cannot reach the member b").prints("a: update")
 	cli(t, e, 1, "diff -f - --member a", second).omits("b: update")
 	cli(t, e, 1, "diff -f - --local", second).prints("b: prune ServiceAccount $NS/old")
+}
+
+func TestDiffOfASharedChild(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	first := cliParent("shop", "{clusters: [a]}")
+	second := strings.Replace(first, "name: shop", "name: second", 1)
+	drop := func(parent string) string {
+		return strings.Replace(parent, "{name: shop}, data", "{name: own}, data", 1)
+	}
+	e.Apply(first)
+	e.WaitReady("fr/shop")
+
+	cli(t, e, 1, "diff -f -", second).prints("a: share ConfigMap $NS/shop").omits("@@")
+	cli(t, e, 2, "diff -f -", strings.Replace(second, "red", "blue", 1)).says("a: ConfigMap $NS/shop", "FederatedResource $NS/shop")
+	cli(t, e, 1, "diff -f -", drop(first)).prints("a: delete ConfigMap $NS/shop")
+	cli(t, e, 1, "diff -f -", drop(first), second).prints("a: release ConfigMap $NS/shop").omits("delete")
+
+	e.Apply(second)
+	e.WaitReady("fr/second")
+	cli(t, e, 0, "diff -f -", first, second)
+	cli(t, e, 1, "diff -f -", drop(second)).prints("a: release ConfigMap $NS/shop", "a: create ConfigMap $NS/own").omits("delete")
+	// The last of them to let go deletes it.
+	cli(t, e, 1, "diff -f -", drop(first), drop(second)).prints("a: delete ConfigMap $NS/shop")
 }
 
 func TestFederateCommand(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -94,6 +95,35 @@ func TestJoinAndUnjoinCommands(t *testing.T) {
 	// An account that may not remove itself stays, and the user hears how to remove it.
 	cli(t, e, 0, "join small --cluster-role small"+access)
 	cli(t, e, 0, "unjoin small").says("the account is still there", "kubectl delete")
+
+	// Another role replaces the old one, unless the controller could not work with it.
+	roles := func() string {
+		return member.Kubectl("get", "clusterrolebindings", "-l", "hanse.dev/account="+e.In("hanse-system").Field("secret/eu", `.metadata.annotations.hanse\.dev/account`),
+			"-o", "jsonpath={.items[*].roleRef.name}")
+	}
+	member.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: tiny}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`)
+	for _, step := range []struct {
+		flag, role string
+		status     int
+	}{{"", "cluster-admin", 0}, {"--cluster-role tiny", "cluster-admin", 1}, {"--cluster-role small", "small", 0}, {"", "small", 0}} {
+		if r := cli(t, e, step.status, "join eu "+step.flag+access); step.status != 0 {
+			r.says("tiny may not get the Namespace kube-system")
+		}
+		if got := roles(); got != step.role {
+			t.Fatalf("after join %s the account has the roles %q, want %s", step.flag, got, step.role)
+		}
+	}
+
+	// The user's own kubeconfig removes such an account, if it leads to the member.
+	account := e.In("hanse-system").Field("secret/eu", `.metadata.annotations.hanse\.dev/account`)
+	cli(t, e, 1, "unjoin eu --member-kubeconfig "+e.A.Admin().KubeconfigFile()).says("another cluster than the member eu")
+	cli(t, e, 0, "unjoin eu"+access).omits("Warning")
+	e.Eventually(func() error {
+		if left := strings.Join(accountObjects(), " "); strings.Contains(left, account) {
+			return fmt.Errorf("the member still has %s", left)
+		}
+		return nil
+	})
 
 	e.Register(e.A)
 	cli(t, e, 1, "join a --member-kubeconfig "+e.A.Admin().KubeconfigFile()).says("hanse join did not make")

@@ -72,6 +72,7 @@ func TestCommandsNameTheCauseAndTheNextStep(t *testing.T) {
 	cli(t, e, 1, "suspend deploy/shop").says("not a kind of parent")
 	cli(t, e, 1, "suspend --member z").says("no member z")
 	cli(t, e, 1, "suspend").says("one parent or one member")
+	cli(t, e, 1, "import karmada").says(`unknown command "karmada"`)
 
 	tenant := e.User("tenant")
 	cli(t, e, 1, "suspend shop --kubeconfig "+tenant.KubeconfigFile()).says("forbidden", "ask an administrator")

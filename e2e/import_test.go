@@ -76,6 +76,7 @@ spec: {apiEndpoint: %[3]q, caBundle: %[4]q, secretRef: {name: %[1]s-token}}`, m.
 			t.Errorf("in %s:\n was %s\n now %s", m.Name, before[m.Name], after)
 		}
 	}
+	e.A.Expect("secret/shop", ".data.key", "aHVzaA==")
 	// Adopted objects are wholly Hanse's, so they go with their parent.
 	e.Delete("fr/shop-deployment")
 	e.B.WaitGone("deploy/shop")

@@ -157,9 +157,11 @@ spec:
   placement: {clusters: []}
   hooks: {sync: {webhook: {url: "http://127.0.0.1:1/"}}}
 ---
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: parent, finalizers: [hanse.dev/children, example.com/other]}}`)
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: parent, annotations: {hanse.dev/state: "{}", hanse.dev/approve: old, other: stays},
+  finalizers: [hanse.dev/children, example.com/other]}}`)
 	uninstall() // with no controller
 	e.Expect("sa/parent", ".metadata.finalizers", `["example.com/other"]`)
+	e.Expect("sa/parent", ".metadata.annotations", `{"other":"stays"}`)
 	e.Hanse("uninstall")
 	e.A.Expect("cm/shop", ".metadata.uid", uid)
 }

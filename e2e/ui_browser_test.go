@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,7 +31,6 @@ func openUI(t *testing.T, e *harness.Env) uiPage {
 	page, err := browser.Open(t.Context(), e.Fleet, startUI(t, e))
 	e.Must(err)
 	t.Cleanup(page.Close)
-	e.Must(page.Call("Emulation.setDeviceMetricsOverride", browser.Params{"width": 1280, "height": 640, "deviceScaleFactor": 1, "mobile": false}, nil))
 	e.Must(page.Call("Emulation.setFocusEmulationEnabled", browser.Params{"enabled": true}, nil))
 	return uiPage{page, e}
 }
@@ -55,6 +55,16 @@ func (p uiPage) press(keys ...string) {
 	}
 }
 
+func (p uiPage) darken() {
+	p.await("getComputedStyle(document.body).backgroundColor", "244, 246, 248")
+	p.e.Must(p.Call("Emulation.setEmulatedMedia", browser.Params{"features": []browser.Params{{"name": "prefers-color-scheme", "value": "dark"}}}, nil))
+	p.await("getComputedStyle(document.body).backgroundColor", "15, 18, 23")
+}
+
+func (p uiPage) resize(width, height int) {
+	p.e.Must(p.Call("Emulation.setDeviceMetricsOverride", browser.Params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil))
+}
+
 func (p uiPage) shoot(name string) {
 	if *screenshots != "" {
 		p.e.Must(p.Screenshot(filepath.Join(*screenshots, name+".png")))
@@ -75,22 +85,23 @@ func TestBrowserShowsALiveFleet(t *testing.T) {
 	e.Apply(parent, "checkout", eu, "checkout", `rollout: {stages: [{name: canary, clusters: [eu-1]}, {name: europe, clusterSelector: {}, approval: true}]},`)
 	e.Apply(parent, "search", `{clusters: [eu-2]}`, "search", "")
 	p := openUI(t, e)
-	p.shows("#summary", "3 of 3 members and 3 of 4 parents")
+	p.resize(1280, 530)
+	p.shows("#summary", "3 of 3 members")
+	p.shows("#summary", "3 of 4 parents")
 
 	e.C.Proxy().Down()
 	p.shows("#members tbody tr", "us-1\t✕ Unreachable")
 	p.shows("#grid tbody tr", "catalogue")
 	p.shows("#grid tbody tr", "?\t✓\t✓")
 	p.shoot("light")
+	p.resize(1280, 720)
 
 	p.press("/", "c", "h", "e", "c")
 	p.shows("#range", "1 to 1 of 1")
 	p.press("Tab", "Tab", "Tab", "Enter")
-	p.shows("dialog[open]", "europe: running")
+	p.shows("dialog[open]", "europe: AwaitingApproval")
 	p.shows("dialog[open]", "placement.clusterSelector")
-	p.await("getComputedStyle(document.body).backgroundColor", "255, 255, 255")
-	e.Must(p.Call("Emulation.setEmulatedMedia", browser.Params{"features": []browser.Params{{"name": "prefers-color-scheme", "value": "dark"}}}, nil))
-	p.await("getComputedStyle(document.body).backgroundColor", "20, 23, 28")
+	p.darken()
 	p.shoot("dark")
 	p.press("Escape")
 	p.await("document.activeElement.tagName + ' ' + document.activeElement.textContent", "A checkout")
@@ -100,9 +111,20 @@ func TestBrowserShowsALiveFleet(t *testing.T) {
 	p.await("document.images.length + ' images'", "0 images")
 	p.await("performance.getEntriesByType('resource').every((r) => r.name.startsWith(location.origin))", "true")
 
+	p.await("document.querySelector('#hooks').hidden", "true")
+	startSites(t, e)
+	p.press(strings.Split("/sites", "")...)
+	p.shows("#controllers tbody tr", "sites\t✕ HookFailed")
+	p.shows("#grid tbody tr", "$NS/bad sites.$NS.example.com")
+	p.shoot("hooks")
+	p.press("Tab", "Tab", "Tab", "Tab", "Enter")
+	p.shows("dialog[open] tbody tr", "eu-2\t✕ Failed")
+	p.press("Escape")
+
 	e.Controller.Stop()
 	e.Host.Proxy().Down()
 	p.shows("#problem:not([hidden])", "The host is lost")
+	p.shoot("lost")
 	e.Must(e.Host.Proxy().Up())
 	p.await("document.querySelector('#problem').hidden", "true")
 }
@@ -113,7 +135,10 @@ func TestBrowserCopesWithALargeFleet(t *testing.T) {
 	var rows []v1alpha1.MemberStatus
 	for i := range 100 {
 		name := fmt.Sprintf("member-%02d", i)
-		e.Apply(`{apiVersion: hanse.dev/v1alpha1, kind: MemberCluster, metadata: {name: %s}, spec: {secretRef: {name: none}}}`, name)
+		m := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.MemberClusterSpec{SecretRef: v1alpha1.SecretReference{Name: "none"}}}
+		e.Must(e.Client.Create(t.Context(), m))
+		m.Status.Conditions = []metav1.Condition{{Type: "Ready", Status: "True", Reason: "Connected", LastTransitionTime: metav1.Now()}}
+		e.Must(e.Client.Status().Update(t.Context(), m))
 		rows = append(rows, v1alpha1.MemberStatus{Name: name, State: v1alpha1.StateReady})
 	}
 	var writers errgroup.Group
@@ -125,20 +150,31 @@ func TestBrowserCopesWithALargeFleet(t *testing.T) {
 			if err := e.Client.Create(t.Context(), p); err != nil {
 				return err
 			}
-			ready := metav1.Condition{Type: "Ready", Status: "True", Reason: "Ready", LastTransitionTime: metav1.Now()}
+			ready := metav1.Condition{Type: "Ready", Status: "True", Reason: "Ready", ObservedGeneration: 1, LastTransitionTime: metav1.Now()}
+			p.Status = v1alpha1.ParentStatus{ObservedGeneration: 1, Members: slices.Clone(rows), Summary: v1alpha1.Summary{Members: 100, Ready: 100}}
 			if i == 777 {
-				ready.Status, ready.Reason = "False", "Progressing"
+				ready.Status, ready.Reason, ready.Message = "False", "Conflict", "member-88: ConfigMap shop/shop exists and is not managed by Hanse"
+				p.Status.Members[88].State, p.Status.Summary.Ready = v1alpha1.StateFailed, 99
 			}
-			p.Status = v1alpha1.ParentStatus{ObservedGeneration: 1, Members: rows, Conditions: []metav1.Condition{ready}}
+			p.Status.Conditions = []metav1.Condition{ready}
 			return e.Client.Status().Update(t.Context(), p, client.FieldOwner("test"))
 		})
 	}
 	e.Must(writers.Wait())
 	p := openUI(t, e)
+	p.resize(1440, 900)
 	p.shows("#range", "1 to 100 of 1000")
+	p.shows("#grid thead .cell", "member-88")
+	p.shows("#grid tbody .cell", "✕")
 	p.shows("#grid tbody tr", "$NS/p777")
 	p.await("document.querySelectorAll('#grid td.cell').length", "10000")
+	p.await("document.querySelector('#next').getBoundingClientRect().bottom < innerHeight", "true")
 	p.shoot("large")
+	p.darken()
+	p.shoot("large-dark")
+	p.await("document.querySelector('#next').focus()", "undefined")
+	p.press(" ")
+	p.shows("#range", "101 to 200 of 1000")
 	p.press(strings.Split("/p99 member-4", "")...)
 	p.await("document.querySelectorAll('#grid td.cell').length + ' cells'", "100 cells")
 }

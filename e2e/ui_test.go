@@ -11,10 +11,10 @@ import (
 	"hanse.dev/hanse/e2e/internal/harness"
 )
 
-// startUI runs hanse ui through the host's proxy, and returns the address that it prints.
-func startUI(t *testing.T, e *harness.Env) string {
+// startUI runs hanse ui through the host's proxy, and returns the address that it prints. It is the administrator's, unless flags say otherwise.
+func startUI(t *testing.T, e *harness.Env, flags ...string) string {
 	t.Helper()
-	cmd := e.Command(e.HanseProgram(), "ui", "--kubeconfig", e.Admin().KubeconfigFile())
+	cmd := e.Command(e.HanseProgram(), append([]string{"ui", "--kubeconfig", e.Admin().KubeconfigFile()}, flags...)...)
 	out, err := cmd.StdoutPipe()
 	e.Must(err)
 	e.Must(cmd.Start())
@@ -25,7 +25,7 @@ func startUI(t *testing.T, e *harness.Env) string {
 }
 
 func TestUIServesOnlyThisMachineAndNoSecret(t *testing.T) {
-	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+	e := harness.Start(t, harness.Needs{Members: 2, Proxy: true})
 	e.Kubectl("apply", "-n", e.NS, "-f", e.File("*.yaml", `
 apiVersion: hanse.dev/v1alpha1
 kind: FederatedResource
@@ -58,8 +58,18 @@ spec:
 			return nil
 		})
 	}
-	shows("api/fleet", `"cells":"r"`)
-	shows("api/parent?namespace=$NS&name=shop", `"field":"placement.clusters"`)
+	shows("api/fleet", `"cells":"r "`)
+	shows("api/parent?resource=fr&namespace=$NS&name=shop", `"field":"placement.clusters"`)
+
+	// A FederatedController that comes later. The member in which its parent fails moves to the front.
+	startSites(t, e)
+	shows("api/fleet", `{"name":"sites","trouble":2,"reason":"HookFailed"`)
+	shows("api/fleet", `"ready":1,"placed":2,"cells":"fr"}`)
+	shows("api/fleet", `"parents":[{"resource":"sites.`+e.NS+`.example.com","namespace":"`+e.NS+`","name":"bad","trouble":2`)
+	shows("api/parent?resource=sites.$NS.example.com&namespace=$NS&name=bad", `"state":"Failed","reason":"HookFailed"`)
+	e.Delete("fc/sites")
+	shows("api/fleet", `"controllers":[],"parents":[{"resource":"fr"`)
+
 	if status, _ := ask(http.MethodGet, "api/fleet", "localhost.example.com"); status != http.StatusForbidden {
 		t.Errorf("a foreign Host got %d", status)
 	}
@@ -69,6 +79,18 @@ spec:
 	if r := e.TryHanse("", "ui", "--address", ":0"); r.Status != 1 || !strings.Contains(r.Stderr, "loopback") {
 		t.Errorf("an address that is not loopback: %+v", r)
 	}
+
+	// A tenant's page has no complaint about what is not for tenants.
+	tenant, admin := e.User("tenant"), address
+	tenant.Allow("list watch", "federatedresources.hanse.dev")
+	tenant.AllowEverywhere("list watch", "memberclusters.hanse.dev")
+	address = startUI(t, e, "--kubeconfig", tenant.KubeconfigFile(), "-n", "$NS")
+	shows("api/fleet", `{"members":[{"name":"a"`)
+	shows("api/fleet", `"name":"shop"`)
+	address = startUI(t, e, "--kubeconfig", tenant.KubeconfigFile())
+	shows("api/fleet", "start hanse ui with -n")
+
+	address = admin
 	e.Controller.Stop()
 	e.Host.Proxy().Hang()
 	shows("api/fleet", "The host is lost")

@@ -1,7 +1,7 @@
 // Package inspect lets commands ask the controller's own functions, so that the two cannot disagree.
 //
-// Nothing here writes to a cluster: requests are reads and dry runs. The package serves cmd/hanse, and its names are
-// exported for that alone.
+// Nothing here writes to a cluster: requests are reads and dry runs. The package serves cmd/hanse, which cannot
+// import federation/internal, and its names are exported for that alone.
 package inspect
 
 import (
@@ -18,8 +18,11 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/installation"
+	"hanse.dev/hanse/federation/internal/parents"
+	"hanse.dev/hanse/federation/internal/placement"
 	"hanse.dev/hanse/federation/internal/portable"
 	"hanse.dev/hanse/federation/internal/registry"
+	"hanse.dev/hanse/federation/internal/render"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -69,3 +72,21 @@ func Gone(ctx context.Context, host client.Client, parent propagate.Ref) (bool, 
 // Clean removes from an object what its cluster allocated or filled in, as is done to sources. An error says that the object
 // means nothing in another cluster, and why.
 func Clean(o *unstructured.Unstructured) error { return portable.Clean(o) }
+
+// MaxParentBytes is the most that a parent's spec may take as JSON, less some for each member.
+const MaxParentBytes = parents.MaxBytes
+
+// Reserved reports whether a controller in controllerNamespace refuses the FederatedResources of a namespace.
+func Reserved(namespace, controllerNamespace string) bool {
+	_, reserved := parents.PolicyOf(propagate.Ref{Namespace: namespace}, &v1alpha1.FederatedResource{}, parents.Options{Namespace: controllerNamespace})
+	return reserved
+}
+
+// Check finds the faults of a parent that show without a cluster.
+func Check(parent v1alpha1.Parent) error {
+	if _, err := placement.Compile(parent.GetSpec().Placement); err != nil {
+		return err
+	}
+	_, err := render.Compile(refOf(parent), parent.GetSpec(), nil)
+	return err
+}

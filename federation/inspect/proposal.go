@@ -26,27 +26,10 @@ import (
 	"hanse.dev/hanse/propagate"
 )
 
-// MaxParentBytes is the most that a parent's spec may take as JSON, less some for each member.
-const MaxParentBytes = parents.MaxBytes
-
-// Reserved reports whether a controller in controllerNamespace refuses the FederatedResources of a namespace.
-func Reserved(namespace, controllerNamespace string) bool {
-	_, reserved := parents.PolicyOf(propagate.Ref{Namespace: namespace}, &v1alpha1.FederatedResource{}, parents.Options{Namespace: controllerNamespace})
-	return reserved
-}
-
-// Check finds the faults of a parent that show without a cluster.
-func Check(parent v1alpha1.Parent) error {
-	if _, err := placement.Compile(parent.GetSpec().Placement); err != nil {
-		return err
-	}
-	_, err := render.Compile(refOf(parent), parent.GetSpec(), nil)
-	return err
-}
-
 // proposal is one version of a parent, placed and ready to render.
 type proposal struct {
 	parent     v1alpha1.Parent
+	rows       map[string]v1alpha1.MemberStatus
 	rule       *placement.Rule
 	template   *render.Template
 	resolution sources.Resolution
@@ -65,7 +48,7 @@ type proposal struct {
 // propose compiles a parent. The objects in overlay stand in for the host's.
 func (d *Diff) propose(ctx context.Context, parent v1alpha1.Parent, overlay []*unstructured.Unstructured) (p *proposal, err error) {
 	ref, spec := refOf(parent), parent.GetSpec()
-	p = &proposal{parent: parent, nodes: map[string][]placement.Match{}}
+	p = &proposal{parent: parent, rows: rowsOf(parent), nodes: map[string][]placement.Match{}}
 	var reserved bool
 	if p.policy, reserved = parents.PolicyOf(ref, parent, parents.Options{Namespace: d.Installation.HostNamespace}); reserved {
 		return nil, fmt.Errorf("the namespace %s may hold no FederatedResource; use another, or a ClusterFederatedResource", ref.Namespace)
@@ -180,7 +163,7 @@ func (p *proposal) children(member string) ([]*propagate.Child, error) {
 
 // target returns what the member would be handed, or nil.
 func (p *proposal) target(member string) (t *propagate.Target, err error) {
-	row, holds := rowOf(p.parent, member)
+	row, holds := p.rows[member]
 	t = &propagate.Target{Parent: refOf(p.parent), Policy: p.policy, Intent: propagate.Remove, Memory: propagate.Memory{Jobs: row.Jobs}}
 	for _, kind := range p.parent.GetStatus().Kinds {
 		t.Memory.Kinds = append(t.Memory.Kinds, schema.ParseGroupKind(kind))
@@ -197,12 +180,4 @@ func (p *proposal) target(member string) (t *propagate.Target, err error) {
 		}
 	}
 	return t, nil
-}
-
-func rowOf(parent v1alpha1.Parent, member string) (v1alpha1.MemberStatus, bool) {
-	rows := parent.GetStatus().Members
-	if i := slices.IndexFunc(rows, func(row v1alpha1.MemberStatus) bool { return row.Name == member }); i >= 0 {
-		return rows[i], true
-	}
-	return v1alpha1.MemberStatus{}, false
 }

@@ -140,7 +140,7 @@ func trouble(m *v1alpha1.MemberCluster) string {
 
 func refOf(parent v1alpha1.Parent) propagate.Ref {
 	if p, hooked := parent.(*HookParent); hooked {
-		return propagate.Ref{Group: p.Resource.Group, Kind: p.GetKind(), Namespace: p.GetNamespace(), Name: p.GetName()}
+		return propagate.Ref{Group: p.GroupVersionKind().Group, Kind: p.GetKind(), Namespace: p.GetNamespace(), Name: p.GetName()}
 	}
 	ref := propagate.Ref{Group: v1alpha1.GroupVersion.Group, Kind: v1alpha1.KindClusterFederatedResource, Name: parent.GetName()}
 	if _, namespaced := parent.(*v1alpha1.FederatedResource); namespaced {

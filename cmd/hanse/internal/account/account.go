@@ -15,6 +15,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -59,6 +60,15 @@ func (a *Account) create(ctx context.Context, o client.Object) error {
 	return err
 }
 
+var leastRules = []rbacv1.PolicyRule{
+	{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"namespaces"}, ResourceNames: []string{metav1.NamespaceSystem}},
+}
+
+// TooSmall is the error for a role with which the controller cannot even connect.
+func TooSmall(role string) error {
+	return fmt.Errorf("the ClusterRole %s may not get the Namespace kube-system, by which Hanse knows a cluster; add that right", role)
+}
+
 // Grant makes the account and binds it to a ClusterRole, which it returns. An empty role is the one that it has, else the default.
 func (a *Account) Grant(ctx context.Context, role string) (string, error) {
 	bindings := &rbacv1.ClusterRoleBindingList{}
@@ -70,8 +80,13 @@ func (a *Account) Grant(ctx context.Context, role string) (string, error) {
 			role = bindings.Items[0].RoleRef.Name
 		}
 	}
-	if err := a.member.Get(ctx, client.ObjectKey{Name: role}, &rbacv1.ClusterRole{}); apierrors.IsNotFound(err) {
+	// While an old binding is there, trying the token cannot show that the new role is too small.
+	replacing := slices.ContainsFunc(bindings.Items, func(b rbacv1.ClusterRoleBinding) bool { return b.RoleRef.Name != role })
+	granted := &rbacv1.ClusterRole{}
+	if err := a.member.Get(ctx, client.ObjectKey{Name: role}, granted); apierrors.IsNotFound(err) {
 		return "", fmt.Errorf("there is no ClusterRole %s; create it, or choose another with --cluster-role", role)
+	} else if enough, _ := rbacvalidation.Covers(granted.Rules, leastRules); err == nil && replacing && !enough {
+		return "", TooSmall(role)
 	}
 	if err := client.IgnoreAlreadyExists(a.create(ctx, a.serviceAccount())); err != nil {
 		return "", err

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,9 +14,6 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/cmd/hanse/internal/output"
 )
-
-// statusPatience is how long a running controller may need to answer a change.
-const statusPatience = 10 * time.Second
 
 // approval is what approve reports.
 type approval struct {
@@ -57,7 +53,7 @@ With --member, release the removals that the member's own brake holds. With noth
 				waits, err = h.memberWaits(ctx, member)
 			} else if parent, err = h.observedParent(ctx, args[0], &output.Progress{To: cmd.ErrOrStderr()}); err == nil {
 				if waits = parent.GetStatus().Approvals; len(waits) == 0 {
-					err = fmt.Errorf("%[1]s waits for no approval; hanse why %[1]s says how it stands", refOf(parent))
+					err = fmt.Errorf("%s waits for no approval; hanse why %s says how it stands", refOf(parent), argumentsFor(parent))
 				}
 			}
 			if err != nil {
@@ -83,23 +79,10 @@ With --member, release the removals that the member's own brake holds. With noth
 	return cmd
 }
 
-// parentOrMember asks for either an argument or --member.
-func parentOrMember(member *string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) > 1 || (len(args) == 1) == (*member != "") {
-			return fmt.Errorf("name one parent or one member; the usage is: %s", cmd.UseLine())
-		}
-		if name, isMember := strings.CutPrefix(strings.Join(args, ""), "member/"); isMember {
-			*member = name
-		}
-		return nil
-	}
-}
-
 // observedParent returns a parent whose status is that of its spec. The tokens of an older status would end no wait.
 func (h *host) observedParent(ctx context.Context, ref string, progress *output.Progress) (p v1alpha1.Parent, err error) {
 	err = poll(ctx, statusPatience, func() (bool, error) {
-		if p, err = h.anyParent(ctx, ref); err != nil || observed(p) {
+		if p, err = h.parent(ctx, ref); err != nil || observed(p) {
 			return true, err
 		}
 		progress.Sayf("Waiting for the controller to see the last change of %s", refOf(p))

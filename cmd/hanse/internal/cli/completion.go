@@ -75,9 +75,3 @@ func (g *globals) contextNames(context.Context, string) (found []string) {
 	}
 	return found
 }
-
-// memberFlag adds --member.
-func (g *globals) memberFlag(cmd *cobra.Command, member *string, usage string) {
-	cmd.Flags().StringVar(member, "member", "", usage)
-	_ = cmd.RegisterFlagCompletionFunc("member", g.complete(g.memberNames))
-}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/cmd/hanse/internal/cluster"
+	"hanse.dev/hanse/cmd/hanse/internal/hooked"
 	"hanse.dev/hanse/cmd/hanse/internal/manifests"
 	"hanse.dev/hanse/cmd/hanse/internal/output"
 	"hanse.dev/hanse/federation/inspect"
@@ -90,6 +92,7 @@ The exit status is 0 for no difference, 1 for a difference, and 2 for an error o
 }
 
 func (h *host) diff(ctx context.Context, objects []manifests.Object, access *fleetAccess, local bool, notes io.Writer) ([]inspect.MemberDiff, error) {
+	h.noteHooked(ctx, objects, notes)
 	edits, others, err := h.edits(ctx, objects)
 	if err != nil {
 		return nil, err
@@ -122,6 +125,18 @@ func (h *host) diff(ctx context.Context, objects []manifests.Object, access *fle
 		}
 	}
 	return d.Run(ctx, edits, others)
+}
+
+// noteHooked names the objects whose children only a hook knows.
+func (h *host) noteHooked(ctx context.Context, objects []manifests.Object, notes io.Writer) {
+	_, kinds, _ := hooked.Controllers(ctx, h) // a tenant may not list them
+	for _, o := range objects {
+		kind := o.GroupVersionKind().GroupKind()
+		if kind == v1alpha1.GroupVersion.WithKind(v1alpha1.KindFederatedController).GroupKind() ||
+			slices.ContainsFunc(kinds, func(k hooked.Kind) bool { return k.GroupKind() == kind }) {
+			output.Linef(notes, "Note: %s: diff calls no hook, so it does not show what the %s %s would change", o.Origin, kind.Kind, o.GetName())
+		}
+	}
 }
 
 // edits sorts the objects into parents, each with the host's version, and the rest.

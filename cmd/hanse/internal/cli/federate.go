@@ -1,17 +1,12 @@
 package cli
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"hanse.dev/hanse/cmd/hanse/internal/federate"
-	"hanse.dev/hanse/cmd/hanse/internal/manifests"
 	"hanse.dev/hanse/cmd/hanse/internal/output"
 )
 
@@ -59,15 +54,7 @@ it. It asks no cluster and changes nothing. Notes on each choice go to the stand
 			if err != nil {
 				return err
 			}
-			var text bytes.Buffer
-			if err := printObjects(&text, format, wrapped); err != nil {
-				return err
-			}
-			for _, note := range notes {
-				output.Linef(cmd.ErrOrStderr(), "Note: %s", note)
-			}
-			_, err = text.WriteTo(cmd.OutOrStdout())
-			return err
+			return printForApply(cmd, format, wrapped, notes)
 		},
 	}
 	filesFlag(cmd, &files)
@@ -79,37 +66,4 @@ it. It asks no cluster and changes nothing. Notes on each choice go to the stand
 	formatFlag(cmd, &format)
 	_ = cmd.RegisterFlagCompletionFunc("clusters", g.complete(g.memberNames))
 	return cmd
-}
-
-// printObjects prints what kubectl apply takes: YAML documents, or one JSON object, which for several is a List.
-func printObjects[T any](w *bytes.Buffer, format output.Format, objects []T) error {
-	if format == output.JSON && len(objects) > 1 {
-		return format.Print(w, fields{"apiVersion": "v1", "kind": "List", "items": objects})
-	}
-	for i, o := range objects {
-		if i > 0 {
-			w.WriteString("---\n")
-		}
-		if err := format.Print(w, o); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// filesFlag adds -f.
-func filesFlag(cmd *cobra.Command, files *[]string) {
-	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "A YAML or JSON file, a folder with its subfolders, or - for stdin; may be repeated")
-	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
-}
-
-// readFiles reads what -f names.
-func readFiles(cmd *cobra.Command, files []string) ([]manifests.Object, error) {
-	if len(files) == 0 {
-		return nil, errors.New("give the manifests with -f FILE, -f DIR, or -f - for a pipe")
-	}
-	if len(files) == 1 && files[0] == "-" && term.IsTerminal(int(os.Stdin.Fd())) {
-		return nil, errors.New("-f - reads from a pipe, and there is none; pipe the manifests in, or name a file")
-	}
-	return manifests.Read(cmd.InOrStdin(), files...)
 }

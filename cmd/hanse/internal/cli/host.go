@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/cmd/hanse/internal/cluster"
 )
 
@@ -49,6 +51,20 @@ func (g *globals) connect(ctx context.Context) (*host, error) {
 	return h, err
 }
 
+// secret returns a Secret of the host, or nil.
+func (h *host) secret(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	if err := h.Get(ctx, key, secret); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return secret, nil
+}
+
+func (h *host) noInstallation() error {
+	return fmt.Errorf("the host has no ConfigMap %s/%s, which says whose children are this installation's; "+
+		"start the controller, restore the ConfigMap, or pass --hanse-namespace", h.hanseNamespace, v1alpha1.InstallationConfigMap)
+}
+
 const fieldOwner = client.FieldOwner("hanse-cli")
 
 // fields are one level of a JSON merge patch.
@@ -62,6 +78,9 @@ func (h *host) merge(ctx context.Context, object client.Object, patch fields) er
 	}
 	return h.Patch(ctx, object, client.RawPatch(types.MergePatchType, body), fieldOwner)
 }
+
+// statusPatience is how long a running controller may need to answer a change.
+const statusPatience = 10 * time.Second
 
 // errTimeout is what poll returns when its time is up.
 var errTimeout = errors.New("timed out")

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,26 +33,16 @@ func importCommand(g *globals) *cobra.Command {
 				return err
 			}
 			result := kubefed.Convert(objects, kubefed.Options{Namespace: g.hanseNamespace, DefaultNamespace: namespace, Credentials: credentials})
-			for _, note := range result.Notes {
-				output.Linef(cmd.ErrOrStderr(), "note: %s", note)
-			}
-			if len(result.Objects) == 0 {
-				return errors.New("there is no KubeFedCluster or federated object to convert; check -f, or --context")
-			}
-			var out bytes.Buffer
-			if err := printObjects(&out, format, result.Objects); err != nil {
+			if err := printForApply(cmd, format, result.Objects, result.Notes); err != nil || len(result.Objects) > 0 {
 				return err
 			}
-			_, err = out.WriteTo(cmd.OutOrStdout())
-			return err
+			return errors.New("there is no KubeFedCluster or federated object to convert; check -f, or --context")
 		},
 	}
 	filesFlag(from, &files)
 	from.Flags().BoolVar(&credentials, "credentials", false, "Also print members' tokens and the values of federated Secrets")
 	formatFlag(from, &format)
-	cmd := &cobra.Command{Use: "import", Short: "Convert another tool's objects"}
-	cmd.AddCommand(from)
-	return cmd
+	return group("import", "Convert another tool's objects", from)
 }
 
 func readKubeFed(cmd *cobra.Command, g *globals, files []string, tokens bool) (objects []*unstructured.Unstructured, namespace string, err error) {

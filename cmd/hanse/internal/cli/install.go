@@ -57,9 +57,6 @@ func installCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-// installedIn is the controller's namespace for the commands that have no other use for -n.
-func (g *globals) installedIn() string { return cmp.Or(*g.flags.Namespace, g.hanseNamespace) }
-
 func shipped(namespace string, crdsOnly bool) ([]*unstructured.Unstructured, error) {
 	objects, err := config.Base(namespace)
 	if err != nil || crdsOnly {
@@ -70,7 +67,7 @@ func shipped(namespace string, crdsOnly bool) ([]*unstructured.Unstructured, err
 }
 
 func (o *installOptions) run(cmd *cobra.Command, g *globals) error {
-	ctx, key := cmd.Context(), client.ObjectKey{Namespace: g.installedIn(), Name: controllerName}
+	ctx, key := cmd.Context(), client.ObjectKey{Namespace: g.hanseNamespace, Name: controllerName}
 	objects, err := shipped(key.Namespace, o.crdsOnly)
 	if err != nil {
 		return err
@@ -84,7 +81,7 @@ func (o *installOptions) run(cmd *cobra.Command, g *globals) error {
 	}
 	installed := &appsv1.Deployment{}
 	if !o.crdsOnly {
-		if err := h.checkInstalledIn(ctx, key.Namespace); err != nil {
+		if err := h.checkInstalledIn(ctx); err != nil {
 			return err
 		}
 		if err := h.Get(ctx, key, installed); client.IgnoreNotFound(err) != nil {
@@ -118,12 +115,12 @@ func (o *installOptions) run(cmd *cobra.Command, g *globals) error {
 }
 
 // checkInstalledIn refuses another namespace than the installation's, whose cluster-wide objects it would take away.
-func (h *host) checkInstalledIn(ctx context.Context, namespace string) error {
+func (h *host) checkInstalledIn(ctx context.Context) error {
 	binding := &rbacv1.ClusterRoleBinding{}
 	if err := h.Get(ctx, client.ObjectKey{Name: controllerName}, binding); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if len(binding.Subjects) > 0 && binding.Subjects[0].Namespace != namespace {
+	if len(binding.Subjects) > 0 && binding.Subjects[0].Namespace != h.hanseNamespace {
 		return fmt.Errorf("this host has Hanse in the namespace %s; pass -n %[1]s", binding.Subjects[0].Namespace)
 	}
 	return nil
@@ -191,7 +188,7 @@ func (h *host) awaitCRDs(ctx context.Context, objects []*unstructured.Unstructur
 				return c["type"] == "Established" && c["status"] == "True"
 			})
 			if !established {
-				progress.Sayf("waiting for the CRDs to be established")
+				progress.Sayf("Waiting for the CRDs to be established")
 			}
 			return established, err
 		})
@@ -209,7 +206,7 @@ func (h *host) awaitController(ctx context.Context, key client.ObjectKey, timeou
 			return false, err
 		}
 		s, want := d.Status, *d.Spec.Replicas
-		progress.Sayf("%d of %d replicas are up to date, %d available", s.UpdatedReplicas, want, s.AvailableReplicas)
+		progress.Sayf("Waiting for the controller: %d of %d replicas are up to date, %d available", s.UpdatedReplicas, want, s.AvailableReplicas)
 		return s.ObservedGeneration == d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want, nil
 	})
 	if errors.Is(err, errTimeout) || apierrors.IsNotFound(err) {

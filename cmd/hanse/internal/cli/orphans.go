@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -274,4 +275,17 @@ func (h *host) deleteOrphans(ctx context.Context, s *search) {
 			}
 		}
 	}
+}
+
+// each calls do with every index below n, for several members at once, so that the dead ones wait side by side.
+func each(n int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i := range n {
+		group.Go(func() error {
+			do(i)
+			return nil
+		})
+	}
+	_ = group.Wait() // no function fails
 }

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,15 +10,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/hooked"
 	"hanse.dev/hanse/cmd/hanse/internal/output"
 	"hanse.dev/hanse/federation/inspect"
 )
 
-// parent finds the parent that a user means by "shop", "fr/shop" or "cfr/shop".
+// parent finds the parent that a user means by "shop", "fr/shop", "cfr/shop" or, for a FederatedController's, "sites/shop".
 func (h *host) parent(ctx context.Context, ref string) (v1alpha1.Parent, error) {
 	candidates, name, err := parseParent(ref)
 	if err != nil {
 		return nil, err
+	} else if len(candidates) == 0 {
+		return h.hookParent(ctx, ref)
 	}
 	var found []v1alpha1.Parent
 	var forbidden error
@@ -51,17 +52,29 @@ func (h *host) parent(ctx context.Context, ref string) (v1alpha1.Parent, error) 
 	return nil, h.noParent(ctx, ref, name)
 }
 
-// anyParent is parent, and also finds a FederatedController's parent by "sites/shop".
-func (h *host) anyParent(ctx context.Context, ref string) (v1alpha1.Parent, error) {
+func (h *host) hookParent(ctx context.Context, ref string) (v1alpha1.Parent, error) {
 	resource, name, _ := strings.Cut(ref, "/")
-	if _, _, err := parseParent(ref); err != nil && name != "" && !strings.Contains(name, "/") {
-		if p, err := inspect.HookParentOf(ctx, h, resource, client.ObjectKey{Namespace: h.namespace, Name: name}); err != nil {
-			return nil, err
-		} else if p != nil {
-			return p, nil
-		}
+	kind, err := hooked.Named(ctx, h, resource)
+	if err != nil {
+		return nil, err
+	} else if kind == nil {
+		return nil, fmt.Errorf("%s is not a kind of parent; say NAME, fr/NAME or cfr/NAME, or RESOURCE/NAME for a FederatedController's parent, "+
+			"and give the namespace with -n", resource)
 	}
-	return h.parent(ctx, ref)
+	p, err := kind.Get(ctx, h, client.ObjectKey{Namespace: h.namespace, Name: name})
+	if apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("there is no parent %s, seen from the namespace %s; hanse status lists the parents", ref, h.namespace)
+	}
+	return p, err
+}
+
+// ownParent is parent for what only Hanse's own kinds can do. The consequence is told to a user who names another.
+func (h *host) ownParent(ctx context.Context, ref, consequence string) (v1alpha1.Parent, error) {
+	p, err := h.parent(ctx, ref)
+	if other, is := p.(*inspect.HookParent); is {
+		return nil, fmt.Errorf("%s is a parent of the FederatedController %s, so %s", refOf(p), other.Controller.Name, consequence)
+	}
+	return p, err
 }
 
 // everyParent lists the parents of all namespaces, those of FederatedControllers included.
@@ -70,11 +83,21 @@ func (h *host) everyParent(ctx context.Context) ([]v1alpha1.Parent, error) {
 	if err != nil {
 		return nil, err
 	}
-	hooked, err := inspect.HookParents(ctx, h)
-	return append(parents, hooked...), err
+	_, kinds, err := hooked.Controllers(ctx, h)
+	if err != nil {
+		return nil, err
+	}
+	for _, kind := range kinds {
+		more, err := kind.List(ctx, h, "")
+		if err != nil {
+			return nil, err
+		}
+		parents = append(parents, more...)
+	}
+	return parents, nil
 }
 
-// parseParent returns an empty parent of each kind that the reference can mean.
+// parseParent returns an empty parent of each of Hanse's own kinds that the reference can mean.
 func parseParent(ref string) (candidates []v1alpha1.Parent, name string, err error) {
 	kind, name, qualified := strings.Cut(ref, "/")
 	if !qualified {
@@ -90,8 +113,10 @@ func parseParent(ref string) (candidates []v1alpha1.Parent, name string, err err
 		return []v1alpha1.Parent{&v1alpha1.FederatedResource{}}, name, nil
 	case "cfr", "clusterfederatedresource", "clusterfederatedresources":
 		return []v1alpha1.Parent{&v1alpha1.ClusterFederatedResource{}}, name, nil
+	case "fc", "federatedcontroller", "federatedcontrollers":
+		return nil, "", fmt.Errorf("%s is a controller, not a parent; hanse status lists it and its parents", ref)
 	}
-	return nil, "", fmt.Errorf("%s is not a kind of parent; say NAME, fr/NAME or cfr/NAME, and give the namespace with -n", kind)
+	return nil, name, nil
 }
 
 func (h *host) noParent(ctx context.Context, ref, name string) error {
@@ -127,31 +152,11 @@ func (h *host) parents(ctx context.Context, namespace string) ([]v1alpha1.Parent
 	return all, nil
 }
 
-// members lists the members by name.
-func (h *host) members(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
-	list := &v1alpha1.MemberClusterList{}
-	err := h.List(ctx, list)
-	slices.SortFunc(list.Items, func(a, b v1alpha1.MemberCluster) int { return cmp.Compare(a.Name, b.Name) })
-	return list.Items, err
-}
-
-// member finds a member by "eu-1" or "member/eu-1".
-func (h *host) member(ctx context.Context, ref string) (*v1alpha1.MemberCluster, error) {
-	m := &v1alpha1.MemberCluster{}
-	name := strings.TrimPrefix(ref, "member/")
-	if err := h.Get(ctx, client.ObjectKey{Name: name}, m); apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("there is no member %s; hanse status lists the members", name)
-	} else if err != nil {
-		return nil, err
-	}
-	return m, nil
-}
-
-// refOf returns "fr/shop", "cfr/shop" or "member/eu-1".
+// refOf returns "fr/shop", "cfr/shop", "sites.example.com/shop" or "member/eu-1".
 func refOf(o client.Object) string {
 	switch o := o.(type) {
 	case *inspect.HookParent:
-		return o.Resource.String() + "/" + o.GetName()
+		return hooked.Resource(o.Controller).GroupResource().String() + "/" + o.GetName()
 	case *v1alpha1.FederatedResource:
 		return "fr/" + o.GetName()
 	case *v1alpha1.MemberCluster:
@@ -166,4 +171,12 @@ func qualifiedName(p v1alpha1.Parent) string {
 		return refOf(p)
 	}
 	return refOf(p) + " in " + p.GetNamespace()
+}
+
+// argumentsFor names a parent in a command that the user is to run.
+func argumentsFor(p v1alpha1.Parent) string {
+	if p.GetNamespace() == "" {
+		return refOf(p)
+	}
+	return refOf(p) + " -n " + p.GetNamespace()
 }

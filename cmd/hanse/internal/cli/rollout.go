@@ -18,12 +18,7 @@ import (
 )
 
 func rolloutCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "rollout", Short: "List a parent's revisions, or go back to one", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(historyCommand(g), undoCommand(g))
-	return cmd
+	return group("rollout", "List a parent's revisions, or go back to one", historyCommand(g), undoCommand(g))
 }
 
 // rollingParent finds a parent that has revisions.
@@ -32,13 +27,13 @@ func rollingParent(ctx context.Context, g *globals, ref string) (*host, v1alpha1
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := h.parent(ctx, ref)
+	p, err := h.ownParent(ctx, ref, "it has no revisions")
 	switch {
 	case err != nil:
 	case p.GetSpec().Rollout == nil:
 		err = fmt.Errorf("%s keeps no revisions, since it has no spec.rollout; rollout: {} keeps them without stages", refOf(p))
 	case p.GetStatus().Rollout == nil:
-		err = fmt.Errorf("%[1]s has no revision yet; hanse status %[1]s says why", refOf(p))
+		err = fmt.Errorf("%s has no revision yet; hanse status %s says why", refOf(p), argumentsFor(p))
 	}
 	return h, p, err
 }
@@ -123,7 +118,7 @@ func undoCommand(g *globals) *cobra.Command {
 			if err := h.merge(cmd.Context(), p, fields{"metadata": fields{"annotations": annotations}}); err != nil {
 				return err
 			}
-			output.Linef(cmd.OutOrStdout(), "%[1]s: asked for revision %[2]d; hanse status %[1]s shows how far it has got", refOf(p), to)
+			output.Linef(cmd.OutOrStdout(), "%s: asked for revision %d; hanse status %s shows how far it has got", refOf(p), to, argumentsFor(p))
 			return nil
 		},
 	}
@@ -149,7 +144,8 @@ func undoTarget(p v1alpha1.Parent, asked int64) (int64, error) {
 		}
 	}
 	if asked != 0 {
-		return 0, fmt.Errorf("revision %[1]d of %[2]s is not stored; hanse rollout history %[2]s lists those that are", asked, refOf(p))
+		return 0, fmt.Errorf("revision %d of %s is not stored; hanse rollout history %s lists those that are", asked, refOf(p), argumentsFor(p))
 	}
-	return 0, fmt.Errorf("%[1]s has no earlier revision that was complete; choose one from hanse rollout history %[1]s with --to-revision", refOf(p))
+	return 0, fmt.Errorf("%s has no earlier revision that was complete; choose one from hanse rollout history %s with --to-revision",
+		refOf(p), argumentsFor(p))
 }

@@ -1,4 +1,4 @@
-// Package cli holds the commands of hanse, one to a file: their flags, their output and their wiring.
+// Package cli holds the commands of hanse, each in the files of its name: their flags, their output and their wiring.
 //
 // Results go to the standard output; notes, progress and errors go to the standard error.
 package cli
@@ -27,6 +27,7 @@ import (
 const rootHelp = `Keep objects right in a fleet of Kubernetes clusters.
 
 Parents on the host put their children into the members. A NAME of a parent is shop, fr/shop or cfr/shop.
+For status, why and approve it can also be a FederatedController's parent, such as sites/shop.
 Every command takes kubectl's connection flags, also those that are not listed, such as --as and --token.`
 
 // New returns the root command.
@@ -53,25 +54,18 @@ func New(version string) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(
-		controllerCommand(g.flags, version),
-		installCommand(g),
-		uninstallCommand(g),
-		joinCommand(g),
-		unjoinCommand(g),
-		federateCommand(g),
-		diffCommand(g),
-		statusCommand(g),
-		whyCommand(g),
-		approveCommand(g),
-		suspendCommand(g),
-		resumeCommand(g),
-		orphansCommand(g),
-		rolloutCommand(g),
-		uiCommand(g),
-		importCommand(g),
-		versionCommand(version),
-	)
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	section("Set up", installCommand(g), uninstallCommand(g), controllerCommand(g.flags, version), joinCommand(g), unjoinCommand(g))
+	section("Write parents", federateCommand(g), importCommand(g), diffCommand(g))
+	section("Look", statusCommand(g), whyCommand(g), uiCommand(g), orphansCommand(g))
+	section("Steer", approveCommand(g), suspendCommand(g), resumeCommand(g), rolloutCommand(g))
+	root.AddCommand(versionCommand(version))
 	_ = root.RegisterFlagCompletionFunc("namespace", g.complete(g.namespaceNames))
 	_ = root.RegisterFlagCompletionFunc("context", g.complete(g.contextNames))
 	return root
@@ -135,20 +129,4 @@ func Run(ctx context.Context, version string, args []string) int {
 		return 2
 	}
 	return 1
-}
-
-// arguments accepts between least and most arguments, and otherwise shows how the command is used.
-func arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return fmt.Errorf("got %s; the usage is: %s", output.Count(len(args), "argument"), cmd.UseLine())
-		}
-		return nil
-	}
-}
-
-// formatFlag adds -o.
-func formatFlag(cmd *cobra.Command, format *output.Format) {
-	cmd.Flags().VarP(format, "output", "o", "Print the result as json or yaml")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -47,7 +47,7 @@ func suspension(g *globals, suspend bool, cmd *cobra.Command) *cobra.Command {
 			}
 			object, was = m, m.Spec.Suspend
 		} else {
-			p, err := h.parent(ctx, args[0])
+			p, err := h.ownParent(ctx, args[0], "it cannot be suspended; hanse suspend --member stops all writes to a member")
 			if err != nil {
 				return err
 			}
@@ -67,18 +67,4 @@ func suspension(g *globals, suspend bool, cmd *cobra.Command) *cobra.Command {
 	g.memberFlag(cmd, &member, "Act on this member, not on a parent")
 	formatFlag(cmd, &format)
 	return cmd
-}
-
-// result is the outcome of a command that changes one object.
-type result struct {
-	Object string `json:"object"`
-	Result string `json:"result"`
-}
-
-func report(cmd *cobra.Command, format output.Format, r result) error {
-	if format != "" {
-		return format.Print(cmd.OutOrStdout(), r)
-	}
-	output.Linef(cmd.OutOrStdout(), "%s %s", r.Object, r.Result)
-	return nil
 }

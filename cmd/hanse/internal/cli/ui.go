@@ -20,8 +20,8 @@ func uiCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Serve a read-only page about the fleet",
-		Long: "Serve a page with the members, and the parents by members, until Ctrl-C. It reads the host with your kubeconfig,\n" +
-			"and shows every namespace unless -n names one. Every user of this machine can open it.",
+		Long: "Print the address of a page with what hanse status and hanse why say, and serve it until Ctrl-C. It reads the host\n" +
+			"with your kubeconfig, and shows every namespace unless -n names one. Every user of this machine can open it.",
 		Example: "  hanse ui\n  hanse ui -n shop --address 127.0.0.1:9000",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {

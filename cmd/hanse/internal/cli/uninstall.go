@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/hooked"
 	"hanse.dev/hanse/cmd/hanse/internal/output"
 )
 
@@ -31,7 +32,7 @@ func uninstallCommand(g *globals) *cobra.Command {
 		Example: "  kubectl get hanse -A -o yaml > backup.yaml\n  hanse uninstall",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			objects, err := shipped(g.installedIn(), false)
+			objects, err := shipped(g.hanseNamespace, false)
 			if err != nil {
 				return err
 			}
@@ -39,8 +40,7 @@ func uninstallCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			h.hanseNamespace = g.installedIn()
-			if err := h.checkInstalledIn(cmd.Context(), g.installedIn()); err != nil {
+			if err := h.checkInstalledIn(cmd.Context()); err != nil {
 				return err
 			}
 			return h.uninstall(cmd, objects, timeout)
@@ -74,7 +74,7 @@ func (h *host) uninstall(cmd *cobra.Command, objects []*unstructured.Unstructure
 	var waiting []string
 	err := poll(ctx, timeout, func() (done bool, err error) {
 		if waiting, err = h.releaseAll(ctx, objects); len(waiting) > 0 {
-			progress.Sayf("waiting for %s to go", output.Some(waiting))
+			progress.Sayf("Waiting for %s to go", output.Some(waiting))
 		}
 		return len(waiting) == 0, err
 	})
@@ -105,7 +105,7 @@ func (h *host) releaseAll(ctx context.Context, objects []*unstructured.Unstructu
 		waiting = append(waiting, o.GetName())
 		kind, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
 		done := true
-		if kind == "FederatedController" { // it stays until its parents are free, since only it says which they are
+		if kind == v1alpha1.KindFederatedController { // it stays until its parents are free, since only it says which they are
 			done, err = h.releaseHookParents(ctx)
 		}
 		if done && err == nil {
@@ -125,8 +125,7 @@ func (h *host) releaseHookParents(ctx context.Context) (done bool, err error) {
 	}
 	done = true
 	for _, c := range controllers.Items {
-		version, _ := schema.ParseGroupVersion(c.Spec.ParentResource.APIVersion)
-		kind, err := h.RESTMapper().KindFor(schema.GroupVersionResource{Group: version.Group, Resource: c.Spec.ParentResource.Resource})
+		kind, err := h.RESTMapper().KindFor(hooked.Resource(&c).GroupResource().WithVersion("")) // they may live on under another version
 		if err == nil {
 			var free bool
 			free, err = h.release(ctx, kind)
@@ -146,7 +145,7 @@ func ignoreMissingKind(err error) error {
 	return client.IgnoreNotFound(err)
 }
 
-// release takes Hanse's finalizer off every object of a kind. It reports whether none had it.
+// release takes Hanse's finalizer and state off every object of a kind. It reports whether none had them.
 func (h *host) release(ctx context.Context, kind schema.GroupVersionKind) (free bool, err error) {
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
@@ -156,13 +155,15 @@ func (h *host) release(ctx context.Context, kind schema.GroupVersionKind) (free 
 	free = true
 	for i := range list.Items {
 		o := &list.Items[i]
-		if !slices.Contains(o.Finalizers, v1alpha1.Finalizer) {
+		if !hooked.TakenUp(o) {
 			continue
 		}
 		free = false
 		o.SetGroupVersionKind(kind)
 		patch := client.MergeFromWithOptions(o.DeepCopy(), client.MergeFromWithOptimisticLock{})
 		o.Finalizers = slices.DeleteFunc(o.Finalizers, func(name string) bool { return name == v1alpha1.Finalizer })
+		delete(o.Annotations, v1alpha1.AnnotationState)
+		delete(o.Annotations, v1alpha1.AnnotationApprove) // it must not count again if Hanse comes back
 		if err := h.Patch(ctx, o, patch); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 			return false, fmt.Errorf("releasing %s %s: %w", kind.Kind, o.Name, err)
 		}

@@ -20,7 +20,7 @@ func whyCommand(g *globals) *cobra.Command {
 		Short: "Say why a parent is or is not in a member",
 		Long: `For each member, or for one, say whether the parent is placed there, which field decided, and what it waits for.
 It runs the controller's own placement on what the host knows, and asks no member.`,
-		Example:           "  hanse why shop -n shop\n  hanse why cfr/ingress eu-1 -o json",
+		Example:           "  hanse why shop -n shop\n  hanse why cfr/ingress eu-1 -o json\n  hanse why sites/blog -n shop",
 		Args:              arguments(1, 2),
 		ValidArgsFunction: g.completeArguments(g.parentNames, g.memberNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -29,13 +29,13 @@ It runs the controller's own placement on what the host knows, and asks no membe
 			if err != nil {
 				return err
 			}
-			parent, err := h.anyParent(ctx, args[0])
+			parent, err := h.parent(ctx, args[0])
 			if err != nil {
 				return err
 			}
 			members, err := h.members(ctx)
 			if apierrors.IsForbidden(err) {
-				return fmt.Errorf("you may not list the members; ask for the ClusterRole hanse-member-viewer, or see hanse status %s", args[0])
+				return fmt.Errorf("you may not list the members; ask for the ClusterRole hanse-member-viewer, or see hanse status %s", argumentsFor(parent))
 			} else if err != nil {
 				return err
 			}
@@ -45,7 +45,7 @@ It runs the controller's own placement on what the host knows, and asks no membe
 			}
 			if len(args) == 2 {
 				if e.Members = slices.DeleteFunc(e.Members, func(a inspect.Answer) bool { return a.Member != args[1] }); len(e.Members) == 0 {
-					return fmt.Errorf("there is no member %s; hanse status lists the members", args[1])
+					return noMember(args[1])
 				}
 			}
 			if format != "" {
@@ -71,7 +71,7 @@ func printAnswers(w io.Writer, answers []inspect.Answer) {
 			verdict = "placed"
 		}
 		if a.State != "" {
-			verdict += ", " + output.Paint(w, toneOf(a.State), string(a.State))
+			verdict += ", " + output.Paint(w, stateCell(a.State).Tone, output.Plain(string(a.State)))
 		}
 		if a.Reason != "" && a.Reason != string(a.State) {
 			verdict += " (" + output.Plain(a.Reason) + ")"

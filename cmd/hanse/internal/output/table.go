@@ -41,6 +41,9 @@ func (t *Table) AddCells(cells ...Cell) {
 	t.rows = append(t.rows, cells)
 }
 
+// Empty reports whether the table has only its header.
+func (t *Table) Empty() bool { return len(t.rows) == 1 }
+
 // Print writes the table.
 func (t *Table) Print(w io.Writer) error {
 	const gap = 3

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/standing"
 	"hanse.dev/hanse/federation/inspect"
 )
 
@@ -50,22 +51,25 @@ func (f *Fleet) Handler(host client.Reader) http.Handler {
 
 // detail is what the page shows of one parent.
 type detail struct {
+	standing.Standing
 	Why    *inspect.Explanation   `json:"why"`
 	Status *v1alpha1.ParentStatus `json:"status"`
 }
 
 func (f *Fleet) serveParent(w http.ResponseWriter, r *http.Request, host client.Reader) {
-	namespace, kind := r.FormValue("namespace"), parentKinds[1]
-	if namespace == "" {
-		kind = parentKinds[0]
+	var parent v1alpha1.Parent
+	var exists bool
+	for _, kind := range f.parentKinds() {
+		if kind.resource == r.FormValue("resource") {
+			parent, exists = kind.Get(r.FormValue("namespace"), r.FormValue("name"))
+		}
 	}
-	parent, exists := f.parents.Cache(kind).Get(namespace, r.FormValue("name"))
 	if !exists {
 		http.Error(w, "This parent does not exist.", http.StatusNotFound)
 		return
 	}
 	var members []v1alpha1.MemberCluster
-	for _, m := range f.members.Cache(memberKind).List() {
+	for _, m := range f.members.List() {
 		members = append(members, *m)
 	}
 	why, err := inspect.Why(r.Context(), host, parent, members)
@@ -73,7 +77,7 @@ func (f *Fleet) serveParent(w http.ResponseWriter, r *http.Request, host client.
 		http.Error(w, "The host did not answer: "+err.Error(), http.StatusBadGateway)
 		return
 	}
-	reply(w, detail{why, parent.GetStatus()})
+	reply(w, detail{standing.OfParent(parent), why, parent.GetStatus()})
 }
 
 func reply[T any](w http.ResponseWriter, value T) {

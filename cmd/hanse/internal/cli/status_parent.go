@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/cmd/hanse/internal/output"
+	"hanse.dev/hanse/cmd/hanse/internal/standing"
+	"hanse.dev/hanse/federation/inspect"
+)
+
+// parentView leaves out the spec, whose manifests may be Secrets.
+type parentView struct {
+	Kind       string                 `json:"kind"`
+	Namespace  string                 `json:"namespace,omitempty"`
+	Name       string                 `json:"name"`
+	Generation int64                  `json:"generation"`
+	Suspend    bool                   `json:"suspend,omitempty"`
+	Status     *v1alpha1.ParentStatus `json:"status"`
+}
+
+func viewOf(p v1alpha1.Parent) parentView {
+	v := parentView{v1alpha1.KindFederatedResource, p.GetNamespace(), p.GetName(), p.GetGeneration(), p.GetSpec().Suspend, p.GetStatus()}
+	if other, is := p.(*inspect.HookParent); is {
+		v.Kind = other.GetKind()
+	} else if v.Namespace == "" {
+		v.Kind = v1alpha1.KindClusterFederatedResource
+	}
+	return v
+}
+
+func printHeadline(w io.Writer, p v1alpha1.Parent) {
+	s := standing.OfParent(p)
+	verdict, rest := s.Reason, ""
+	if s.Trouble == standing.NeedsPerson {
+		verdict, rest = v1alpha1.ConditionStalled, " ("+s.Reason+")"
+	} else if s.Trouble == standing.Waiting && s.Reason != standing.Pending {
+		verdict, rest = "NotReady", " ("+s.Reason+")"
+	}
+	if p.GetSpec().Suspend && s.Reason != v1alpha1.ReasonSuspended {
+		rest += ", suspended"
+	}
+	fmt.Fprintf(w, "%s: %s%s\n", qualifiedName(p), output.Paint(w, tones[s.Trouble], verdict), output.Plain(rest+": "+s.Message))
+}
+
+func printApprovals(w io.Writer, p v1alpha1.Parent) {
+	if approvals := p.GetStatus().Approvals; observed(p) && len(approvals) > 0 {
+		fmt.Fprintf(w, "\nhanse approve %s would:\n", argumentsFor(p))
+		for _, a := range approvals {
+			output.Linef(w, "  %s", a.Message)
+		}
+	}
+}
+
+func printParent(w io.Writer, p v1alpha1.Parent) error {
+	printHeadline(w, p)
+	printTurns(w, p.GetStatus())
+	if rows := p.GetStatus().Members; len(rows) > 0 {
+		header, _ := turnColumns(p.GetStatus(), v1alpha1.MemberStatus{})
+		table := output.NewTable(slices.Concat([]string{"MEMBER", "STATE"}, header, []string{"REASON", "MESSAGE"})...)
+		for _, row := range rows {
+			_, cells := turnColumns(p.GetStatus(), row)
+			table.AddCells(slices.Concat([]output.Cell{{Text: row.Name}, stateCell(row.State)},
+				cells, []output.Cell{{Text: row.Reason}, {Text: row.Message}})...)
+		}
+		fmt.Fprintln(w)
+		if err := table.Print(w); err != nil {
+			return err
+		}
+	}
+	printApprovals(w, p)
+	return nil
+}
+
+// printTurns sums up a parent's stages and shares, if it has any.
+func printTurns(w io.Writer, status *v1alpha1.ParentStatus) {
+	if s := status.Rollout; s != nil {
+		var stages []string
+		for _, stage := range s.Stages {
+			switch {
+			case stage.Name == s.Stage:
+				stages = append(stages, stage.Name+": "+string(s.Phase))
+			case stage.Revision == s.Revision:
+				stages = append(stages, stage.Name+": passed")
+			default:
+				stages = append(stages, stage.Name+": at revision "+revisionText(stage.Revision))
+			}
+		}
+		output.Linef(w, "Revision %d: %s", s.Revision, strings.Join(stages, "; "))
+	}
+	if s := status.Replicas; s != nil {
+		output.Linef(w, "Replicas: %d/%d ready", s.Ready, s.Desired)
+	}
+}
+
+// turnColumns returns the columns that a rollout and replicas add to a parent's table, and one row's cells in them.
+func turnColumns(status *v1alpha1.ParentStatus, row v1alpha1.MemberStatus) (header []string, cells []output.Cell) {
+	if status.Rollout != nil {
+		header, cells = append(header, "REVISION"), append(cells, output.Cell{Text: revisionText(row.Revision)})
+	}
+	if status.Replicas != nil {
+		header, cells = append(header, "REPLICAS"), append(cells, output.Cell{Text: shareText(row.Replicas)})
+	}
+	return header, cells
+}
+
+func revisionText(revision int64) string {
+	if revision == 0 {
+		return "none"
+	}
+	return strconv.FormatInt(revision, 10)
+}
+
+func shareText(s *v1alpha1.Share) string {
+	switch {
+	case s == nil:
+		return "-"
+	case s.Surplus > 0:
+		return fmt.Sprintf("%d/%d ready, handing over %d", s.Ready, s.Desired, s.Surplus)
+	}
+	return fmt.Sprintf("%d/%d ready", s.Ready, s.Desired)
+}

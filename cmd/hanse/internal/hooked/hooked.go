@@ -1,0 +1,92 @@
+// Package hooked finds the parents of FederatedControllers, which can be of any kind that the host serves.
+//
+// Of several controllers for one resource only one is at work, so no parent is found twice.
+package hooked
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/inspect"
+)
+
+// Resource returns the resource of a controller's parents.
+func Resource(c *v1alpha1.FederatedController) schema.GroupVersionResource {
+	parents := c.Spec.ParentResource
+	return schema.FromAPIVersionAndKind(parents.APIVersion, "").GroupVersion().WithResource(parents.Resource)
+}
+
+// TakenUp reports whether Hanse has begun to work on a controller or a parent, and has not let it go.
+func TakenUp(o metav1.Object) bool { return slices.Contains(o.GetFinalizers(), v1alpha1.Finalizer) }
+
+// Kind is a kind that the host serves, and the controller that is at work on it.
+type Kind struct {
+	schema.GroupVersionKind
+	Controller *v1alpha1.FederatedController
+}
+
+// Controllers lists the FederatedControllers, and the kinds that they are at work on.
+func Controllers(ctx context.Context, host client.Client) (all []v1alpha1.FederatedController, kinds []Kind, err error) {
+	list := &v1alpha1.FederatedControllerList{}
+	if err := host.List(ctx, list); err != nil {
+		return nil, nil, err
+	}
+	for i := range list.Items {
+		c := &list.Items[i]
+		if !TakenUp(c) {
+			continue
+		}
+		if kind, err := host.RESTMapper().KindFor(Resource(c)); err == nil {
+			kinds = append(kinds, Kind{kind, c})
+		} else if !meta.IsNoMatchError(err) {
+			return list.Items, kinds, fmt.Errorf("looking up the parents of the FederatedController %s: %w", c.Name, err)
+		}
+	}
+	return list.Items, kinds, nil
+}
+
+// Named returns the kind for a name such as "sites", "site" or "sites.example.com", or nil if no controller is at work on it.
+func Named(ctx context.Context, host client.Client, resource string) (*Kind, error) {
+	meant, _ := host.RESTMapper().KindsFor(schema.ParseGroupResource(resource).WithVersion("")) // an error is no such resource
+	if len(meant) == 0 {
+		return nil, nil
+	}
+	_, kinds, err := Controllers(ctx, host)
+	if i := slices.IndexFunc(kinds, func(k Kind) bool { return slices.Contains(meant, k.GroupVersionKind) }); i >= 0 {
+		return &kinds[i], nil
+	}
+	return nil, err
+}
+
+// Get reads one parent.
+func (k *Kind) Get(ctx context.Context, host client.Reader, key client.ObjectKey) (v1alpha1.Parent, error) {
+	o := &unstructured.Unstructured{}
+	o.SetGroupVersionKind(k.GroupVersionKind)
+	if err := host.Get(ctx, key, o); err != nil {
+		return nil, err
+	}
+	return inspect.NewHookParent(k.Controller, o), nil
+}
+
+// List reads the parents that have been taken up, in one namespace or in all.
+func (k *Kind) List(ctx context.Context, host client.Reader, namespace string) (parents []v1alpha1.Parent, err error) {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(k.GroupVersion().WithKind(k.Kind + "List"))
+	if err := host.List(ctx, list, client.InNamespace(namespace)); err != nil {
+		return nil, fmt.Errorf("listing the parents of the FederatedController %s: %w", k.Controller.Name, err)
+	}
+	for i := range list.Items {
+		if TakenUp(&list.Items[i]) {
+			parents = append(parents, inspect.NewHookParent(k.Controller, &list.Items[i]))
+		}
+	}
+	return parents, nil
+}
