@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -45,10 +46,38 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	top, _ := filepath.Glob("../*.md")
 	docs, _ := filepath.Glob("../docs/*.md")
 	for _, page := range append(top, docs...) {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(readFile(t, page), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(readFile(t, page), -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if link[2] != "" && !slices.Contains(anchors(readFile(t, target)), link[2]) {
+				t.Errorf("%s: %s has no heading for #%s", page, target, link[2])
 			}
+		}
+	}
+}
+
+func anchors(page string) (all []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		all = append(all, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return all
+}
+
+func TestEveryReasonCanBeLookedUp(t *testing.T) {
+	manual := readFile(t, "../docs/troubleshooting.md") + readFile(t, "../docs/members.md")
+	files, _ := filepath.Glob("../api/v1alpha1/*.go")
+	var source strings.Builder
+	for _, file := range files {
+		source.WriteString(readFile(t, file))
+	}
+	reasons := regexp.MustCompile(`\bReason\w+ += "(\w+)"`).FindAllStringSubmatch(source.String(), -1)
+	if len(reasons) < 40 {
+		t.Fatalf("found only %d reasons", len(reasons))
+	}
+	for _, reason := range reasons {
+		if !slices.Contains([]string{"Ready", "Connected", "Synced"}, reason[1]) && !strings.Contains(manual, "`"+reason[1]+"`") {
+			t.Errorf("the reason %s has no remedy in troubleshooting.md or members.md", reason[1])
 		}
 	}
 }
