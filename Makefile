@@ -73,12 +73,13 @@ test-browser: tools ## Test the page of hanse ui in Chromium, which must be inst
 FUZZTIME ?= 30s
 FUZZ ?= .
 fuzz: ## Run each fuzz target that matches FUZZ for FUZZTIME, by default 30s
-	@set -e; for dir in $$(git grep -l --untracked '^func Fuzz' -- '*_test.go' | xargs -n 1 dirname | sort -u); do \
+	@set -e; failed=; for dir in $$(git grep -l --untracked '^func Fuzz' -- '*_test.go' | xargs -n 1 dirname | sort -u); do \
 		targets=$$(grep -ho '^func Fuzz[A-Za-z0-9]*' $$dir/*_test.go | cut -c 6- | grep -E '$(FUZZ)') || continue; \
 		go test -c -vet=off -ldflags=-w -gcflags='hanse.dev/...=-d=libfuzzer' -o bin/fuzz.test ./$$dir; \
 		for target in $$targets; do \
 			echo "$$dir: $$target"; \
 			(cd $$dir && "$(CURDIR)/bin/fuzz.test" -test.run='^$$' -test.fuzz="^$$target\$$" -test.fuzztime=$(FUZZTIME) \
-				-test.fuzzcachedir="$$(go env GOCACHE)/fuzz/hanse.dev/hanse/$$dir" $(ARGS)); \
+				-test.fuzzcachedir="$$(go env GOCACHE)/fuzz/hanse.dev/hanse/$$dir" $(ARGS)) || failed="$$failed $$target"; \
 		done; \
-	done
+	done; \
+	test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
