@@ -128,6 +128,42 @@ func TestDefinitionsInAnyOrder(t *testing.T) {
 	}
 }
 
+// Applies turn the server's field validation off, which must let no mistake pass.
+func TestAMistypedFieldIsNamed(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	putParent(e, "cfr/crd", onA, strings.Replace(gizmoCRDText("", ""),
+		"x-kubernetes-preserve-unknown-fields: true", "properties: {spec: {type: object, properties: {size: {type: integer}}}}", 1))
+	e.WaitReady("cfr/crd")
+	for name, child := range map[string]string{
+		"built-in": childText("v1", "ConfigMap", "it", "mistyped: {a: b}"),
+		"custom":   strings.Replace(gizmoText("it"), "size:", "mistyped:", 1),
+		"metadata": gizmoText("other, mistyped: {a: b}"),
+	} {
+		putParent(e, "fr/"+name, onA, child)
+		e.WaitRow("fr/"+name, "a", v1alpha1.StateFailed, "", "mistyped")
+	}
+}
+
+func TestResyncChecksParentsInTurnAndWritesNothing(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Flags: []string{"--resync-period=2s"}})
+	const parents = 5
+	for i := range parents {
+		putParent(e, fmt.Sprint("fr/p", i), onA, cmText(fmt.Sprint("c", i), "one"))
+		e.WaitReady(fmt.Sprint("fr/p", i))
+	}
+	e.Settle()
+	e.ResetRequests()
+	// Were they all woken at once, the count would only ever move in whole rounds.
+	steps := map[int]bool{}
+	e.Eventually(func() error {
+		if steps[int(e.Controller.Metric("hanse_enqueues_total", "cause=resync"))%parents] = true; len(steps) < parents {
+			return fmt.Errorf("the count has stood at %v within a round", steps)
+		}
+		return nil
+	})
+	e.ExpectWrites(0)
+}
+
 func TestMissingNamespaceIsCreatedAndClaimed(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1, NoNamespace: true})
 	putParent(e, "cfr/lost", onA, cmText("lost", "1"))

@@ -59,6 +59,22 @@ func TestImmutableFields(t *testing.T) {
 	e.A.WaitField("pvc/it", ".spec.storageClassName", "two")
 }
 
+func TestACRDIsRecreatedOnlyIfItMayBeDeleted(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	const crd, recreate = "crd/gizmos.$NS.example.com", `, annotations: {hanse.dev/recreate: "true"`
+	put := func(metadata, scope string) {
+		putParent(e, "cfr/crd", onA, strings.Replace(gizmoCRDText(metadata, ""), "Namespaced", scope, 1))
+	}
+	put("", "Namespaced")
+	e.WaitReady("cfr/crd")
+	same := stayTheSame(e.A, crd)
+	put(recreate+"}", "Cluster")
+	e.WaitRow("cfr/crd", "a", v1alpha1.StateFailed, v1alpha1.ReasonImmutable, "deletion-policy: Delete")
+	e.Must(same())
+	put(recreate+", hanse.dev/deletion-policy: Delete}", "Cluster")
+	e.A.WaitField(crd, ".spec.scope", "Cluster")
+}
+
 func TestAnInvalidUpdateIsNoReasonToRecreate(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1})
 	const name = `it, annotations: {hanse.dev/recreate: "true"}`

@@ -24,7 +24,7 @@ func main() {
 }
 
 func run(version string, platforms []string) error {
-	if err := errors.Join(os.RemoveAll("dist"), os.Mkdir("dist", 0o750)); err != nil {
+	if err := errors.Join(os.RemoveAll("dist"), os.Mkdir("dist", 0o755)); err != nil {
 		return err
 	}
 	var sums strings.Builder
@@ -34,12 +34,12 @@ func run(version string, platforms []string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", platform, err)
 		}
-		if err := os.WriteFile(filepath.Join("dist", name), archive, 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join("dist", name), archive, 0o644); err != nil {
 			return err
 		}
 		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive), name)
 	}
-	return os.WriteFile("dist/checksums.txt", []byte(sums.String()), 0o600)
+	return os.WriteFile("dist/checksums.txt", []byte(sums.String()), 0o644)
 }
 
 func build(version, platform string) (name string, archive []byte, err error) {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/federation/internal/rollout"
 )
 
@@ -69,9 +70,10 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 	case r.problem != nil && r.problem.provisional && r.inherited:
 		return v, false
 	case r.problem != nil:
-		v = verdict{reconciling: r.problem.provisional, stalled: !r.problem.provisional, reason: r.problem.reason, message: shorten(r.problem.message)}
+		v = verdict{reconciling: r.problem.provisional, stalled: !r.problem.provisional, reason: r.problem.reason}
+		v.message = pacing.Shorten(r.problem.message)
 	case r.undivided != nil && !r.undivided.provisional:
-		v = verdict{stalled: true, reason: r.undivided.reason, message: shorten(r.undivided.message)}
+		v = verdict{stalled: true, reason: r.undivided.reason, message: pacing.Shorten(r.undivided.message)}
 	case len(held) > 0:
 		v = verdict{stalled: true, reason: v1alpha1.ReasonRemovalHeld, message: m.describe(held)}
 	case stopped(r.rollout) && m.Summary.Members > 0:
@@ -79,7 +81,7 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 	case len(broken) > 0:
 		v = verdict{stalled: true, reason: broken[0].Reason, message: m.describe(broken)}
 	case len(r.resolution.Missing) > 0:
-		v = verdict{stalled: true, reason: r.resolution.Reason, message: shorten(r.resolution.Message)}
+		v = verdict{stalled: true, reason: r.resolution.Reason, message: pacing.Shorten(r.resolution.Message)}
 	case len(unready) > 0 && r.rollout != nil && r.rollout.Phase != v1alpha1.RolloutComplete:
 		v = r.rolloutVerdict(m, unready)
 	case len(unready) > 0:
@@ -87,7 +89,7 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 	case opening && r.inherited:
 		return v, false
 	case r.open != nil && (m.Summary.Members == 0 || opening && !r.wasReady()):
-		v = verdict{reconciling: true, reason: v1alpha1.ReasonPlacementUnknown, message: shorten(r.open.Member + ": " + r.open.Decision.Reason())}
+		v = verdict{reconciling: true, reason: v1alpha1.ReasonPlacementUnknown, message: pacing.Shorten(r.open.Member + ": " + r.open.Decision.Reason())}
 	case m.Summary.Members == 0:
 		v = verdict{reconciling: len(going) > 0, reason: v1alpha1.ReasonNoMembers, message: "no member passes the placement; hanse why gives the reasons"}
 	default:
@@ -98,7 +100,7 @@ func (r *round) verdict(m *merged) (v verdict, known bool) {
 	}
 	v.message += r.asides(m, v)
 	if template := r.compiled.template; template != nil && len(template.Warnings()) > 0 {
-		v.message += "; " + shorten(strings.Join(template.Warnings(), "; "))
+		v.message += "; " + pacing.Shorten(strings.Join(template.Warnings(), "; "))
 	}
 	return v, true
 }
@@ -121,7 +123,7 @@ func (r *round) wasReady() bool {
 // asides words the waits that do not decide the verdict.
 func (r *round) asides(m *merged, v verdict) (text string) {
 	if r.invalid != "" && v.reason != v1alpha1.ReasonPlacementUnknown {
-		text += "; " + shorten(r.invalid)
+		text += "; " + pacing.Shorten(r.invalid)
 	}
 	if s := r.rollout; s != nil && v.ready && len(m.Members) > 0 {
 		text += "; " + s.Message

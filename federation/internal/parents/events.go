@@ -13,6 +13,7 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/hostwatch"
+	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/federation/internal/roster"
 	"hanse.dev/hanse/propagate"
 )
@@ -95,7 +96,7 @@ func (c *Controller) Report(member *roster.Member, result propagate.Result) {
 	case awaited == 0:
 		c.enqueue(ref, reporting, 0)
 	default:
-		c.enqueue(ref, reporting, gatherFor)
+		c.enqueue(ref, reporting, pacing.GatherFor)
 	}
 }
 

@@ -5,9 +5,6 @@ import (
 	"hanse.dev/hanse/propagate"
 )
 
-// MaxBytes is the most that a parent's spec and annotations may take, less some for each member's row.
-const MaxBytes = maxParentBytes
-
 // PolicyOf returns how a controller with these options keeps a parent's children, and whether it refuses the parent's namespace.
 func PolicyOf(ref propagate.Ref, object v1alpha1.Parent, o Options) (policy propagate.Policy, reserved bool) {
 	r := &round{Controller: &Controller{options: o}, parent: &parent{ref: ref}, object: object, spec: object.GetSpec()}

@@ -13,8 +13,6 @@ import (
 	"hanse.dev/hanse/federation/internal/pacing"
 )
 
-const gatherFor, yieldFor, spacing = pacing.GatherFor, pacing.YieldFor, pacing.Spacing
-
 // report writes the status if it has changed, and the time has come.
 func (r *round) report(ctx context.Context) error {
 	m := r.status()
@@ -28,13 +26,13 @@ func (r *round) report(ctx context.Context) error {
 	if r.yieldToCrowd(m) {
 		return nil
 	}
-	wait := max(spacing-r.now.Sub(r.written), r.roster.Burst.Wait(r.now, r.dirty))
+	wait := max(pacing.Spacing-r.now.Sub(r.written), r.roster.Burst.Wait(r.now, r.dirty))
 	if len(m.awaited) > 0 || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
-		wait = max(wait, gatherFor-r.now.Sub(r.dirty))
+		wait = max(wait, pacing.GatherFor-r.now.Sub(r.dirty))
 	}
 	busy := slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() })
-	if busy && r.now.Sub(r.dirty) < yieldFor {
-		wait = max(wait, gatherFor)
+	if busy && r.now.Sub(r.dirty) < pacing.YieldFor {
+		wait = max(wait, pacing.GatherFor)
 	}
 	if wait > 0 {
 		r.again(reporting, wait)
@@ -62,7 +60,7 @@ func (r *round) yieldToCrowd(m *merged) bool {
 // announce records as events the transitions that a person should see.
 func (r *round) announce(old, cur *v1alpha1.ParentStatus) {
 	event := func(sort, reason, message string) {
-		r.options.Recorder.Eventf(r.object, nil, sort, reason, "Propagate", "%s", shorten(message))
+		r.options.Recorder.Eventf(r.object, nil, sort, reason, "Propagate", "%s", pacing.Shorten(message))
 	}
 	wasStalled := meta.FindStatusCondition(old.Conditions, v1alpha1.ConditionStalled)
 	switch stalled := meta.FindStatusCondition(cur.Conditions, v1alpha1.ConditionStalled); {

@@ -11,13 +11,17 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 )
 
-// The host stores an object of at most 1.5 MiB. What is not the parent's to fill is kept for managedFields, the
-// conditions and 20 messages. Each row of the status takes a little more beside its name, and so does each Job in it.
-const maxParentBytes, rowBytes, jobBytes = 1450 << 10, 160, 210
+const (
+	// MaxBytes is the most that a parent's spec, annotations and rows may take. The host stores an object of at most 1.5 MiB,
+	// and the rest is kept for managedFields, the conditions and 20 messages.
+	MaxBytes = 1450 << 10
+	// Each row of the status takes this beside its name, and each Job in it that.
+	rowBytes, jobBytes = 160, 210
+)
 
 // checkRoom refuses a parent whose status could not be stored, since its decisions then could not be either.
 func (r *round) checkRoom() {
-	size, limit := r.compiled.size, maxParentBytes
+	size, limit := r.compiled.size, MaxBytes
 	for key, value := range r.object.GetAnnotations() {
 		size += len(key) + len(value)
 	}
@@ -70,5 +74,5 @@ func (r *round) giveUpStatus() {
 	r.overflowed = r.version
 	r.options.Recorder.Eventf(r.object, nil, corev1.EventTypeWarning, v1alpha1.ReasonLimitExceeded, "Propagate",
 		"the host cannot store this parent's status: its spec takes %d bytes, and the limit is under %d; split it into several parents",
-		r.compiled.size, maxParentBytes)
+		r.compiled.size, MaxBytes)
 }

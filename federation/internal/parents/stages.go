@@ -12,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/federation/internal/rollout"
 	"hanse.dev/hanse/federation/internal/roster"
 	"hanse.dev/hanse/propagate"
@@ -50,7 +51,7 @@ func (r *round) stage(ctx context.Context) error {
 		return err
 	}
 	// Each step is a write, so results that come together share one.
-	if wait := spacing - r.now.Sub(r.written); wait > 0 && r.observed() && r.rollout != nil && r.rollout.Revision == r.latest.Number {
+	if wait := pacing.Spacing - r.now.Sub(r.written); wait > 0 && r.observed() && r.rollout != nil && r.rollout.Revision == r.latest.Number {
 		r.again(reporting, wait)
 		return nil
 	}
@@ -76,7 +77,7 @@ func (r *round) stage(ctx context.Context) error {
 	}))
 	for i, row := range placed {
 		if row.revision != members[i].Revision {
-			r.again(reporting, spacing) // no result follows if the member's target stays as it is
+			r.again(reporting, pacing.Spacing) // no result follows if the member's target stays as it is
 		}
 		row.revision, row.update = members[i].Revision, members[i].Update
 	}

@@ -33,7 +33,7 @@ func (r *round) status() *merged {
 	for i := range r.rows {
 		row := &r.rows[i]
 		if s, present := r.rowStatus(row, m); present {
-			s.Name, s.Leaving, s.Message = row.Member, row.Leaving, shorten(s.Message)
+			s.Name, s.Leaving, s.Message = row.Member, row.Leaving, pacing.Shorten(s.Message)
 			s.Applied = s.Applied && s.State != v1alpha1.StateReady
 			m.Members = append(m.Members, s)
 			m.count(s)
@@ -175,8 +175,6 @@ func (m *merged) elide() {
 		}
 	}
 }
-
-func shorten(message string) string { return pacing.Shorten(message) }
 
 // describe words the first of some rows, and counts the rest.
 func (m *merged) describe(rows []v1alpha1.MemberStatus) string {
