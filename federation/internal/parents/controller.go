@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -21,6 +20,7 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/roster"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/federation/internal/sources"
 	"hanse.dev/hanse/membercache"
 	"hanse.dev/hanse/propagate"
@@ -58,7 +58,7 @@ type Controller struct {
 	cache   cache.Cache
 	client  client.Client
 	live    client.Reader
-	queue   priorityqueue.PriorityQueue[propagate.Ref]
+	queue   rounds.Queue
 
 	mu      sync.Mutex
 	parents map[propagate.Ref]*parent
@@ -75,9 +75,7 @@ func Setup(mgr manager.Manager, members *roster.Roster, o Options) error {
 	c := &Controller{
 		options: o, roster: members, cache: mgr.GetCache(), client: mgr.GetClient(), live: mgr.GetAPIReader(),
 		parents: map[propagate.Ref]*parent{}, unseen: map[propagate.Ref]bool{}, claiming: map[propagate.Ref]bool{},
-		queue: priorityqueue.New("parent", func(o *priorityqueue.Opts[propagate.Ref]) {
-			o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[propagate.Ref](20*time.Millisecond, 10*time.Second)
-		}),
+		queue: rounds.NewQueue("parent"),
 	}
 	c.sources = sources.New(o.Host, func(ref propagate.Ref) {
 		roster.Woke(roster.CauseSource, 1)
@@ -95,7 +93,7 @@ func Setup(mgr manager.Manager, members *roster.Roster, o Options) error {
 	loop, err := controller.NewTyped("parent", mgr, controller.TypedOptions[propagate.Ref]{
 		Reconciler: c, MaxConcurrentReconciles: workers, ReconciliationTimeout: hostTimeout,
 		NewQueue: func(string, workqueue.TypedRateLimiter[propagate.Ref]) workqueue.TypedRateLimitingInterface[propagate.Ref] {
-			return c.queue
+			return c.queue.PriorityQueue
 		},
 	})
 	if err != nil {
@@ -109,7 +107,7 @@ func Setup(mgr manager.Manager, members *roster.Roster, o Options) error {
 // Reconcile runs one round for a parent.
 func (c *Controller) Reconcile(ctx context.Context, ref propagate.Ref) (reconcile.Result, error) {
 	if c.roster.Wait(ctx) != nil {
-		c.enqueue(ref, routine, 0)
+		c.queue.Enqueue(ref, rounds.Routine, 0)
 		return reconcile.Result{}, nil // the process is stopping, or the members are slow to load
 	}
 	claimed := true
@@ -132,7 +130,7 @@ func (c *Controller) Reconcile(ctx context.Context, ref propagate.Ref) (reconcil
 	claimed = err == nil && (r.problem == nil || !r.problem.provisional)
 	if apierrors.IsConflict(err) {
 		// The host's cache is behind, which is no error, and may last.
-		c.enqueue(ref, urgent, min(20*time.Millisecond<<min(r.conflicts, 10), 10*time.Second))
+		c.queue.Enqueue(ref, rounds.Urgent, min(20*time.Millisecond<<min(r.conflicts, 10), 10*time.Second))
 		r.conflicts++
 		return reconcile.Result{}, nil
 	}

@@ -20,7 +20,7 @@ func TestARowsDecisionsFitTheirAllowance(t *testing.T) {
 	r := &round{spec: &v1alpha1.ParentSpec{
 		Replicas: &v1alpha1.Replicas{}, Rollout: &v1alpha1.Rollout{}, Placement: v1alpha1.Placement{Failover: &v1alpha1.Failover{}},
 	}}
-	if taken, allowed := len(full)-len(plain), r.rowBytes()-rowBytes; taken > allowed || 1000*r.rowBytes() > maxParentBytes/3 {
+	if taken, allowed := len(full)-len(plain), r.rowBytes()-rowBytes; taken > allowed || 1000*r.rowBytes() > MaxBytes/3 {
 		t.Errorf("the decisions take %d bytes and are allowed %d; a whole row is allowed %d", taken, allowed, r.rowBytes())
 	}
 }

@@ -9,27 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/hostwatch"
 	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/federation/internal/roster"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/propagate"
 )
-
-// priority orders the queue: a change goes before the status of an earlier one, and that before a mere check.
-type priority int
-
-const (
-	routine priority = iota - 2
-	reporting
-	urgent
-)
-
-func (c *Controller) enqueue(ref propagate.Ref, p priority, after time.Duration) {
-	c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(int(p)), After: after}, ref)
-}
 
 // watch follows both kinds, and returns once the parents that exist are queued.
 func (c *Controller) watch(ctx context.Context) error {
@@ -63,13 +50,13 @@ func (c *Controller) changed(kind string, old, cur v1alpha1.Parent, initial bool
 	switch {
 	case initial && cur.GetStatus().ObservedGeneration == cur.GetGeneration():
 		roster.Woke(roster.CauseParent, 1)
-		c.enqueue(ref, routine, 0)
+		c.queue.Enqueue(ref, rounds.Routine, 0)
 	case old == nil || cur == nil || edited(old, cur):
 		roster.Woke(roster.CauseParent, 1)
-		c.enqueue(ref, urgent, 0)
+		c.queue.Enqueue(ref, rounds.Urgent, 0)
 	case !equality.Semantic.DeepEqual(old.GetStatus(), cur.GetStatus()):
 		if p := c.parent(ref); p == nil || !p.wrote(cur.GetStatus()) {
-			c.enqueue(ref, reporting, 0)
+			c.queue.Enqueue(ref, rounds.Reporting, 0)
 		}
 	}
 }
@@ -82,7 +69,7 @@ func edited(old, cur v1alpha1.Parent) bool {
 }
 
 // Wake implements roster.Owner.
-func (c *Controller) Wake(ref propagate.Ref) { c.enqueue(ref, urgent, 0) }
+func (c *Controller) Wake(ref propagate.Ref) { c.queue.Enqueue(ref, rounds.Urgent, 0) }
 
 // Report implements roster.Owner. Results that come together share a round: only the last one is in a hurry.
 func (c *Controller) Report(member *roster.Member, result propagate.Result) {
@@ -94,9 +81,9 @@ func (c *Controller) Report(member *roster.Member, result propagate.Result) {
 	switch taken, awaited := p.take(member, result); {
 	case !taken:
 	case awaited == 0:
-		c.enqueue(ref, reporting, 0)
+		c.queue.Enqueue(ref, rounds.Reporting, 0)
 	default:
-		c.enqueue(ref, reporting, pacing.GatherFor)
+		c.queue.Enqueue(ref, rounds.Reporting, pacing.GatherFor)
 	}
 }
 
@@ -104,7 +91,7 @@ func (c *Controller) Report(member *roster.Member, result propagate.Result) {
 func (c *Controller) Stray(ref propagate.Ref) {
 	if p := c.parent(ref); p != nil {
 		p.strays.Store(true)
-		c.enqueue(ref, reporting, 0)
+		c.queue.Enqueue(ref, rounds.Reporting, 0)
 	}
 }
 
@@ -121,25 +108,16 @@ func (c *Controller) Warm() bool {
 	return c.listed && len(c.unseen) == 0 && (len(c.claiming) == 0 || time.Now().After(c.claimBy))
 }
 
-// resync checks each parent once in a period, evenly spread.
+// resync checks each parent against the members' caches once in a period.
 func (c *Controller) resync(ctx context.Context) error {
-	for c.options.ResyncPeriod > 0 {
+	list := func() []*parent {
 		c.mu.Lock()
-		parents := slices.Collect(maps.Values(c.parents))
-		c.mu.Unlock()
-		start, steps := time.Now(), max(len(parents), 1)
-		for i := range steps {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(time.Until(start.Add(c.options.ResyncPeriod / time.Duration(steps) * time.Duration(i+1)))):
-			}
-			if i < len(parents) {
-				roster.Woke(roster.CauseResync, 1)
-				parents[i].resync()
-				c.enqueue(parents[i].ref, routine, 0)
-			}
-		}
+		defer c.mu.Unlock()
+		return slices.Collect(maps.Values(c.parents))
 	}
+	rounds.Resync(ctx, c.options.ResyncPeriod, list, func(p *parent) {
+		p.resync()
+		c.queue.Enqueue(p.ref, rounds.Routine, 0)
+	})
 	return nil
 }

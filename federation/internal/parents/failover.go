@@ -8,6 +8,7 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/federation/internal/token"
 )
 
@@ -32,7 +33,7 @@ func (r *round) watchHealth(current map[string]standing) map[string]*v1alpha1.Fa
 			after := r.spec.Placement.Failover.After.Duration.Duration
 			var wait time.Duration
 			if timers[name], wait = placement.StepFailover(s.old.Failover, health, outlook, after, r.now); wait > 0 {
-				r.again(urgent, wait)
+				r.again(rounds.Urgent, wait)
 			}
 		case failedOver(s.old.Failover):
 			timers[name] = &v1alpha1.FailoverStatus{Active: true}

@@ -2,15 +2,11 @@ package parents
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/federation/internal/token"
 )
 
@@ -32,7 +28,7 @@ func (r *round) finalize(ctx context.Context) error {
 	}
 
 	// Where the status is behind, children may be in a member that has no row, and only its caches can tell.
-	settled := !r.behind || r.settled()
+	settled := !r.behind || rounds.Settled(r.roster)
 	r.strays.Store(true)
 	r.compile()
 	r.rollout = r.stored.Rollout
@@ -43,7 +39,7 @@ func (r *round) finalize(ctx context.Context) error {
 		return r.removeFinalizer(ctx)
 	}
 	if !settled {
-		r.again(routine, settling)
+		r.again(rounds.Routine, settling)
 	}
 	return r.report(ctx)
 }
@@ -51,20 +47,11 @@ func (r *round) finalize(ctx context.Context) error {
 func (r *round) abandonToken() string { return token.New(waitAbandon, string(r.uid)) }
 
 // uninstalling reports whether the parent is going because its CRD is. Removing Hanse must never empty the fleet.
-// It asks the host, since a cache of CRDs might hear of it after the parents' cache.
 func (r *round) uninstalling(ctx context.Context) (bool, error) {
 	if r.crdChecked {
 		return false, nil
 	}
-	crd := &metav1.PartialObjectMetadata{}
-	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
-	name := strings.ToLower(r.ref.Kind) + "s." + v1alpha1.GroupVersion.Group
-	err := r.live.Get(ctx, client.ObjectKey{Name: name}, crd)
-	if apierrors.IsNotFound(err) || crd.DeletionTimestamp != nil {
-		return true, nil
-	} else if err != nil {
-		return false, fmt.Errorf("looking whether the CRD %s is being deleted: %w", name, err)
-	}
-	r.crdChecked = true
-	return false, nil
+	state, err := rounds.CRDOf(ctx, r.live, schema.GroupResource{Group: r.ref.Group, Resource: strings.ToLower(r.ref.Kind) + "s"})
+	r.crdChecked = err == nil && state == rounds.CRDPresent
+	return state != rounds.CRDPresent, err
 }

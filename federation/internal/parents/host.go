@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/rounds"
 )
 
 // operation is one step of a JSON patch.
@@ -77,7 +78,7 @@ func (r *round) writeStatus(ctx context.Context, m *merged) error {
 		return err
 	}
 	if len(status.Members) < len(r.links) && !r.deleting() {
-		r.again(routine, 0) // the next round lets go of the members that have confirmed
+		r.again(rounds.Routine, 0) // the next round lets go of the members that have confirmed
 	}
 	r.announce(r.stored, status)
 	r.stored, r.written, r.dirty = status, time.Now(), time.Time{}

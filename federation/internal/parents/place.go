@@ -11,7 +11,7 @@ import (
 	"hanse.dev/hanse/federation/internal/index"
 	"hanse.dev/hanse/federation/internal/leaving"
 	"hanse.dev/hanse/federation/internal/placement"
-	"hanse.dev/hanse/federation/internal/roster"
+	"hanse.dev/hanse/federation/internal/rounds"
 )
 
 // settling is how often a parent looks whether the members' caches have come up, in the rare cases where it waits for that.
@@ -20,9 +20,9 @@ const settling = 200 * time.Millisecond
 // place finds the rows, and moves their timers on. It returns false if the round has to wait.
 func (r *round) place() bool {
 	// A pick whose status is lost is rebuilt from the children, so they have to be known.
-	if r.spec.Placement.Pick != nil && r.behind && r.stored.ObservedGeneration < 0 && len(r.links) == 0 && !r.settled() {
+	if r.spec.Placement.Pick != nil && r.behind && r.stored.ObservedGeneration < 0 && len(r.links) == 0 && !rounds.Settled(r.roster) {
 		r.roster.Brake.Count(r.ref, nil)
-		r.again(routine, settling)
+		r.again(rounds.Routine, settling)
 		return false
 	}
 	r.roster.Brake.Begin(r.ref)
@@ -38,16 +38,9 @@ func (r *round) place() bool {
 		}
 	}
 	leaving.Advance(rows, r.now, !r.observed() || r.broken())
-	r.roster.Brake.Count(r.ref, rows)
-	next, undecided := leaving.Step(rows, leaving.Parent{
+	r.undecided = r.queue.Release(r.roster.Brake, r.ref, rows, leaving.Parent{
 		UID: string(r.uid), Annotations: r.object.GetAnnotations(), Delay: leaving.Delay(r.spec.Placement.Eligibility),
-		Member: func(name string) leaving.Verdict { return r.roster.Brake.Verdict(r.ref, name) },
 	}, r.now)
-	if r.undecided = undecided; undecided {
-		r.again(routine, next) // behind the parents that the brake is waiting for
-	} else if next > 0 {
-		r.again(urgent, next)
-	}
 	for i := range rows {
 		r.rows[i].Row = rows[i]
 	}
@@ -57,10 +50,6 @@ func (r *round) place() bool {
 // broken reports whether the last status was that of a spec that could not be acted on.
 func (r *round) broken() bool {
 	return slices.ContainsFunc(r.stored.Members, func(s v1alpha1.MemberStatus) bool { return s.Reason == v1alpha1.ReasonInvalidSpec })
-}
-
-func (r *round) settled() bool {
-	return !slices.ContainsFunc(r.roster.Members(), func(m *roster.Member) bool { return !m.Settled() })
 }
 
 // standing is how a member stands before the round.

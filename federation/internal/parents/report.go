@@ -11,6 +11,7 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/pacing"
+	"hanse.dev/hanse/federation/internal/rounds"
 )
 
 // report writes the status if it has changed, and the time has come.
@@ -35,11 +36,11 @@ func (r *round) report(ctx context.Context) error {
 		wait = max(wait, pacing.GatherFor)
 	}
 	if wait > 0 {
-		r.again(reporting, wait)
+		r.again(rounds.Reporting, wait)
 		return nil
 	}
 	err := r.writeStatus(ctx, m)
-	if tooLarge(err) && (r.cramped || r.deleting()) {
+	if rounds.TooLarge(err) && (r.cramped || r.deleting()) {
 		r.giveUpStatus()
 		return nil
 	}
@@ -50,10 +51,10 @@ func (r *round) report(ctx context.Context) error {
 func (r *round) yieldToCrowd(m *merged) bool {
 	c, ref, left := r.Controller, r.ref, pacing.CrowdFor-r.now.Sub(r.dirty)
 	if r.stored.ObservedGeneration >= 0 || m.Summary.Failed > 0 || r.compiled.jobs > 0 || left <= 0 ||
-		!c.roster.Crowd.Wait(ref, func() { c.enqueue(ref, reporting, 0) }) {
+		!c.roster.Crowd.Wait(ref, func() { c.queue.Enqueue(ref, rounds.Reporting, 0) }) {
 		return false
 	}
-	r.again(reporting, left)
+	r.again(rounds.Reporting, left)
 	return true
 }
 

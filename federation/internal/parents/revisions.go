@@ -13,6 +13,7 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/render"
 	"hanse.dev/hanse/federation/internal/revision"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -183,7 +184,7 @@ func (r *round) storeRevision(ctx context.Context) error {
 	}
 	if r.latest == nil {
 		r.problem = h.refusal
-		r.again(routine, h.retry.Sub(r.now))
+		r.again(rounds.Routine, h.retry.Sub(r.now))
 		return nil
 	}
 	if len(h.entries) <= revision.Limit {
@@ -208,7 +209,7 @@ func (r *round) purgeRevisions(ctx context.Context) error {
 	if !some && r.behind {
 		seen, known := store.Seen()
 		if !known && !r.deleting() {
-			r.again(routine, hostRetry)
+			r.again(rounds.Routine, hostRetry)
 			return nil
 		}
 		some = seen || !known

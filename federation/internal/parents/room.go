@@ -2,10 +2,8 @@ package parents
 
 import (
 	"bytes"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"hanse.dev/hanse/api/v1alpha1"
@@ -61,12 +59,6 @@ func countJobs(spec *v1alpha1.ParentSpec, sources []*unstructured.Unstructured) 
 		}
 	}
 	return jobs
-}
-
-// tooLarge recognises the refusals of the API server and of etcd, whose words come through as an internal error.
-func tooLarge(err error) bool {
-	return err != nil && (apierrors.IsRequestEntityTooLargeError(err) ||
-		strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "message larger than max"))
 }
 
 // giveUpStatus is for a parent that has no room even to say so. An event does, and no write is tried until it changes.

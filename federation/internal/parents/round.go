@@ -13,6 +13,7 @@ import (
 	"hanse.dev/hanse/federation/internal/revision"
 	"hanse.dev/hanse/federation/internal/rollout"
 	"hanse.dev/hanse/federation/internal/roster"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/federation/internal/sources"
 	"hanse.dev/hanse/federation/internal/token"
 	"hanse.dev/hanse/propagate"
@@ -101,8 +102,8 @@ func (c *Controller) newRound(ref propagate.Ref, object v1alpha1.Parent) *round 
 // If the guess is wrong, the next write meets a conflict and no harm is done.
 func (p *parent) hostWasRestored() bool { return time.Since(p.wroteAny) > hostTimeout }
 
-func (r *round) again(p priority, after time.Duration) {
-	r.enqueue(r.ref, p, max(after, time.Millisecond))
+func (r *round) again(p rounds.Priority, after time.Duration) {
+	r.queue.Enqueue(r.ref, p, max(after, time.Millisecond))
 }
 
 // observed reports whether the stored status is that of the current spec.
@@ -126,6 +127,6 @@ func (r *round) readNamespace(ctx context.Context) (err error) {
 	if r.problem == nil {
 		r.problem = &problem{state: v1alpha1.StatePending, reason: v1alpha1.ReasonSyncing, message: err.Error(), provisional: true}
 	}
-	r.again(routine, hostRetry)
+	r.again(rounds.Routine, hostRetry)
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/federation/internal/rollout"
 	"hanse.dev/hanse/federation/internal/roster"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -52,7 +53,7 @@ func (r *round) stage(ctx context.Context) error {
 	}
 	// Each step is a write, so results that come together share one.
 	if wait := pacing.Spacing - r.now.Sub(r.written); wait > 0 && r.observed() && r.rollout != nil && r.rollout.Revision == r.latest.Number {
-		r.again(reporting, wait)
+		r.again(rounds.Reporting, wait)
 		return nil
 	}
 	var members []rollout.Member
@@ -77,15 +78,15 @@ func (r *round) stage(ctx context.Context) error {
 	}))
 	for i, row := range placed {
 		if row.revision != members[i].Revision {
-			r.again(reporting, pacing.Spacing) // no result follows if the member's target stays as it is
+			r.again(rounds.Reporting, pacing.Spacing) // no result follows if the member's target stays as it is
 		}
 		row.revision, row.update = members[i].Revision, members[i].Update
 	}
 	if r.rollout.Phase == v1alpha1.RolloutStageEmpty {
-		r.again(routine, vacancyCheck)
+		r.again(rounds.Routine, vacancyCheck)
 	}
 	if r.step.Next > 0 {
-		r.again(urgent, r.step.Next)
+		r.again(rounds.Urgent, r.step.Next)
 	}
 	return nil
 }

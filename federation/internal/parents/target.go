@@ -10,6 +10,7 @@ import (
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/leaving"
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -149,7 +150,7 @@ func (r *round) dispatch() {
 		}
 		// A removal must not outrun a parent that would take the child over, and that has not been seen yet.
 		if row.target.Intent == propagate.Remove && !r.roster.Warm() {
-			r.again(routine, settling)
+			r.again(rounds.Routine, settling)
 			continue
 		}
 		stands := r.stands(row)
