@@ -72,6 +72,7 @@ func (m *model) restartServer() {
 	c.Compact()
 	c.Stop()
 	c.Start()
+	delete(m.down, c)
 }
 
 func (m *model) rotate() {
