@@ -108,6 +108,9 @@ func TestHookStatusNeverCausesALoop(t *testing.T) {
 	}
 	observed()
 	h.quiet()
+	if calls := e.Controller.Metric("hanse_hook_requests_total", "cause=parent"); calls > 0 {
+		t.Errorf("%v calls took Hanse's own writes for changes of a parent", calls)
+	}
 
 	e.Patch(refs["Both"], "spec: {color: blue}")
 	e.B.WaitField("cm/both", ".data.color", "blue")
