@@ -1,11 +1,17 @@
 package propagate
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"hanse.dev/hanse/membercache"
+	"hanse.dev/hanse/propagate/internal/manifest"
 )
+
+// MarkAnnotations returns the annotations that only Hanse may put on a child.
+func MarkAnnotations() []string { return slices.Clone(manifest.Marks) }
 
 // Installation is what a command needs in order to judge a member's objects as the controller does. See [Options].
 type Installation struct {

@@ -8,10 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/propagate"
 )
 
 // localKeys are labels and annotations that record something about one cluster. One that ends in a slash or a dot is a prefix.
-var localKeys = []string{
+var localKeys = append(propagate.MarkAnnotations(),
 	// Kubernetes
 	"kubectl.kubernetes.io/last-applied-configuration", "kubernetes.io/metadata.name", "kubernetes.io/limit-ranger",
 	"deployment.kubernetes.io/", "deprecated.daemonset.template.generation", "control-plane.alpha.kubernetes.io/leader",
@@ -27,9 +28,7 @@ var localKeys = []string{
 	"kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace", "kustomize.toolkit.fluxcd.io/checksum",
 	"helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace", "fluxcd.io/sync-checksum", "fluxcd.io/sync-gc-mark",
 	"meta.helm.sh/", "applyset.kubernetes.io/", "config.k8s.io/owning-inventory", "configmanagement.gke.io/", "configsync.gke.io/",
-	"kubefed.io/managed",
-	v1alpha1.LabelInstallation, v1alpha1.AnnotationParents, v1alpha1.AnnotationChild, v1alpha1.AnnotationHash,
-	v1alpha1.AnnotationNode, v1alpha1.AnnotationOrphanedFrom, v1alpha1.AnnotationCreatedBy,
+	"kubefed.io/managed", v1alpha1.LabelInstallation,
 
 	// Networks, load balancers and distributions
 	"cni.projectcalico.org/podIP", "cni.projectcalico.org/podIPs", "cni.projectcalico.org/containerID",
@@ -41,7 +40,7 @@ var localKeys = []string{
 	"openshift.io/sa.scc.", "openshift.io/scc", "openshift.io/internal-registry-pull-secret-ref",
 	"service.alpha.openshift.io/serving-cert-signed-by", "service.beta.openshift.io/serving-cert-signed-by",
 	"field.cattle.io/publicEndpoints", "field.cattle.io/projectId", "cattle.io/status", "lifecycle.cattle.io/",
-}
+)
 
 func isLocalKey(key string, value any) bool {
 	if key == "app.kubernetes.io/managed-by" {

@@ -9,6 +9,7 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/propagate"
 )
 
 // override is a compiled entry of overrides.
@@ -98,25 +99,23 @@ func (t *Template) override(o *override, object map[string]any, work *listSteps)
 	}
 	for i, value := range marksOf(object) {
 		if value != "" && value != marks[i] {
-			return nil, fmt.Errorf("overrides[%d]: an override cannot set %s, which is one of Hanse's marks", o.index, markPaths[i][1])
+			return nil, fmt.Errorf("overrides[%d]: an override cannot set %s, which is one of Hanse's marks", o.index, markKeys[i])
 		}
 	}
 	return object, nil
 }
 
-var markPaths = [...][2]string{
-	{"labels", v1alpha1.LabelInstallation},
-	{"annotations", v1alpha1.AnnotationParents},
-	{"annotations", v1alpha1.AnnotationChild},
-	{"annotations", v1alpha1.AnnotationHash},
-	{"annotations", v1alpha1.AnnotationNode},
-	{"annotations", v1alpha1.AnnotationOrphanedFrom},
-	{"annotations", v1alpha1.AnnotationCreatedBy},
-}
+// markKeys are the label and the annotations that only Hanse may set.
+var markKeys = append(propagate.MarkAnnotations(), v1alpha1.LabelInstallation)
 
-func marksOf(object map[string]any) (values [len(markPaths)]string) {
-	for i, path := range markPaths {
-		values[i], _, _ = unstructured.NestedString(object, "metadata", path[0], path[1])
+func marksOf(object map[string]any) []string {
+	values := make([]string, len(markKeys))
+	for i, key := range markKeys {
+		field := "annotations"
+		if key == v1alpha1.LabelInstallation {
+			field = "labels"
+		}
+		values[i], _, _ = unstructured.NestedString(object, "metadata", field, key)
 	}
 	return values
 }
