@@ -16,16 +16,10 @@ type Burst struct {
 // Note counts a change that has been handed to the members.
 func (b *Burst) Note(now time.Time) { b.last.Store(&now) }
 
-// Active reports whether there has just been a change.
-func (b *Burst) Active(now time.Time) bool {
-	last := b.last.Load()
-	return last != nil && now.Sub(*last) < lull
-}
-
 // Wait returns how long a status should yet wait that has been out of date since dirty.
 func (b *Burst) Wait(now, dirty time.Time) time.Duration {
-	switch age := now.Sub(dirty); {
-	case !b.Active(now):
+	switch last, age := b.last.Load(), now.Sub(dirty); {
+	case last == nil || now.Sub(*last) >= lull:
 		return 0
 	case age < lull: // the change may be its own
 		return lull - age
