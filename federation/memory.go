@@ -2,17 +2,21 @@ package federation
 
 import (
 	"context"
+	"os"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
 )
 
-// returnMemory hands the garbage of a spell of work back to the system once the work has stopped.
-// The runtime alone would keep up to twice the live heap until the next spell.
-func returnMemory(ctx context.Context) error {
+// The garbage between two collections may be as large as the live heap up to roomyHeap, and beyond that leastRoom percent of it.
+const roomyHeap, leastRoom = 128 << 20, 40
+
+// tendMemory keeps garbage from doubling a large heap, and hands it back to the system once a spell of work has stopped.
+// It leaves the collector's pace alone if GOGC is set.
+func tendMemory(ctx context.Context) error {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var returned, before uint64
-	for tick := time.Tick(500 * time.Millisecond); ; {
+	for tick, room := time.Tick(500*time.Millisecond), 100; ; {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -20,6 +24,10 @@ func returnMemory(ctx context.Context) error {
 		}
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+		if due := max(leastRoom, int(100*roomyHeap/max(live, roomyHeap))); due != room && os.Getenv("GOGC") == "" {
+			room = due
+			debug.SetGCPercent(room)
+		}
 		// Both bounds follow the heap, so the collections that this adds are few beside those of the runtime.
 		if allocated-returned > 2*live && allocated-before < live/100 {
 			debug.FreeOSMemory()

@@ -6,7 +6,7 @@
 //
 // Invariants:
 //
-//   - Nothing here is shared between members, and a kind that hangs holds up no parent that does not use it.
+//   - No member waits for another, and a kind that hangs holds up no parent that does not use it.
 //   - A child that is in order causes no request, and the echo of a write wakes nobody.
 //   - Only a synced cache or a live read says that a child is absent.
 //   - Marks, not labels, say whose a child is. A first apply only creates, an update carries the child's UID,

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -79,7 +80,8 @@ type slot struct {
 	timer      *time.Timer
 
 	// The rest belongs to the worker that syncs the slot.
-	children map[Ref]*childState
+	// children has handles for keys, because even a map of one holds room for eight.
+	children map[unique.Handle[Ref]]*childState
 	jobs     jobLog
 	wary     bool // it comes from before the start, so a write that is due may be one that has failed before
 	failures int
@@ -127,7 +129,7 @@ func (m *Member) Set(t *Target, fresh bool) {
 	if s == nil {
 		s = &slot{
 			parent: t.Parent, mark: t.Parent.mark(), holds: t.Memory.Kinds, anyKind: t.Memory.AnyKind,
-			children: map[Ref]*childState{}, jobs: newJobLog(t.Memory.Jobs), wary: !fresh,
+			children: map[unique.Handle[Ref]]*childState{}, jobs: newJobLog(t.Memory.Jobs), wary: !fresh,
 		}
 		m.slots[t.Parent] = s
 	}

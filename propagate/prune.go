@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -78,7 +79,7 @@ func (p *pass) candidates(best map[schema.GroupKind]view, named map[Ref]*Child) 
 		add(ref)
 	}
 	for ref := range p.slot.children {
-		add(ref)
+		add(ref.Value())
 	}
 	p.member.mu.Lock()
 	for _, v := range best {
@@ -120,7 +121,7 @@ func (p *pass) unseen(best map[schema.GroupKind]view, blocked map[schema.GroupKi
 }
 
 func (p *pass) forget(ref Ref) {
-	delete(p.slot.children, ref)
+	delete(p.slot.children, unique.Make(ref))
 	p.member.mu.Lock()
 	defer p.member.mu.Unlock()
 	delete(p.slot.vanished, ref)
@@ -206,7 +207,7 @@ func (w *work) present(ctx context.Context) bool {
 	w.record = w.current(w.key())
 	_, vanished := w.slot.vanished[w.ref]
 	w.member.mu.Unlock()
-	state := w.slot.children[w.ref]
+	state := w.slot.children[unique.Make(w.ref)]
 	// One that has only lost its label is still held by whatever holds the others.
 	if w.record == nil && (vanished || state != nil && !state.absent) && !w.justDeleted() && w.refresh(ctx) != nil {
 		return true
@@ -222,10 +223,10 @@ func (w *work) lingers(wanted []*work) bool {
 		slices.ContainsFunc(wanted, func(other *work) bool { return other.child.options.Node == w.record.node }) {
 		return false
 	}
-	state := w.slot.children[w.ref]
+	state := w.slot.children[unique.Make(w.ref)]
 	if state == nil {
 		state = &childState{}
-		w.slot.children[w.ref] = state
+		w.slot.children[unique.Make(w.ref)] = state
 	}
 	if state.since.IsZero() {
 		state.since = time.Now()

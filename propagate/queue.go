@@ -15,6 +15,14 @@ import (
 // requests that hang for one kind cannot occupy them all. Each kind has a limit of its own on such requests.
 const patience = 500 * time.Millisecond
 
+// With more than saturation syncs running in all members, the process itself is what they wait for, and more would only cost
+// memory. Each member then keeps to leastWorkers, and has more patience. No member ever waits for another's sync.
+const saturation, leastWorkers, saturatedPatience = 1024, 2, 5 * time.Second
+
+var syncing atomic.Int64
+
+func saturated() bool { return syncing.Load() > saturation }
+
 // queue is client-go's work queue with fresh slots first. It has no goroutine but its dispatcher while it is idle.
 type queue struct {
 	workqueue.TypedInterface[*slot]
@@ -42,22 +50,49 @@ func (q *queue) run(ctx context.Context, workers int, work func(context.Context,
 	defer context.AfterFunc(ctx, q.ShutDown)()
 	var running sync.WaitGroup
 	defer running.Wait()
-	tokens := make(chan struct{}, workers)
+	// Each sync that counts sends once on ended.
+	counted, ended := 0, make(chan struct{}, workers)
 	for {
-		tokens <- struct{}{}
 		s, shutDown := q.Get()
 		if shutDown || ctx.Err() != nil {
 			return
 		}
+		counted++
+		syncing.Add(1)
 		running.Go(func() {
 			defer q.Done(s)
-			slow := time.AfterFunc(patience, func() { <-tokens })
-			work(ctx, s)
-			if slow.Stop() {
+			end := countUntilSlow(func() { syncing.Add(-1); ended <- struct{}{} })
+			if work(ctx, s); end() {
 				q.finished.Store(time.Now().UnixNano())
-				<-tokens
 			}
 		})
+		for len(ended) > 0 || counted >= workers || counted >= leastWorkers && saturated() {
+			<-ended
+			counted--
+		}
+	}
+}
+
+// countUntilSlow calls uncount once: when patience runs out, or else from end, which then returns true.
+func countUntilSlow(uncount func()) (end func() bool) {
+	var over atomic.Bool
+	once := func() bool {
+		first := !over.Swap(true)
+		if first {
+			uncount()
+		}
+		return first
+	}
+	long := time.AfterFunc(saturatedPatience, func() { once() })
+	short := time.AfterFunc(patience, func() {
+		if !saturated() {
+			once()
+		}
+	})
+	return func() bool {
+		long.Stop()
+		short.Stop()
+		return once()
 	}
 }
 

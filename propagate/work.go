@@ -72,9 +72,9 @@ func (w *work) exclusively(ctx context.Context, do func(context.Context) outcome
 		return refused(w.ref, "", ctx.Err())
 	}
 	defer m.endLease(w.ref, w.lease, w.slot)
-	if w.state = w.slot.children[w.ref]; w.state == nil {
+	if w.state = w.slot.children[unique.Make(w.ref)]; w.state == nil {
 		w.state = &childState{failed: w.slot.wary}
-		w.slot.children[w.ref] = w.state
+		w.slot.children[unique.Make(w.ref)] = w.state
 	}
 	m.mu.Lock()
 	w.record = w.current(w.key())

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hanse.dev/hanse/e2e/internal/proxy"
 )
 
 func (t *trial) manyParents(ctx context.Context, r *rig) error {
@@ -66,7 +68,7 @@ func (t *trial) manyMembers(ctx context.Context, r *rig) error {
 func (t *trial) simulated(ctx context.Context, r *rig) error {
 	members, n := t.count(1000), t.count(100)
 	standIns := startStandIns(members)
-	defer standIns.close(r)
+	r.standIns = standIns
 	for _, m := range standIns.members {
 		r.observers = append(r.observers, &m.observer)
 	}
@@ -85,7 +87,10 @@ func (t *trial) simulated(ctx context.Context, r *rig) error {
 		return err
 	}
 	t.add(fmt.Sprintf("time for %d parents on %d simulated members", n, members), cost.took.Seconds(), "s")
-	t.add("host writes for a parent", cost.hostWrites/cost.parents, "")
+	own := float64(len(writes([]*cluster{r.host}, proxy.Resource(memberClusters.Resource))))
+	t.add("host writes for a parent", (cost.hostWrites-own)/cost.parents, "")
+	t.add("host writes for a member", own/float64(members), "")
+	t.add("resident memory", cost.after.resident, "MiB")
 	t.add("peak memory", max(cost.after.peak, cost.after.resident), "MiB").atMost(1024)
 	cores, err := r.restingCores(ctx, t.duration(time.Minute))
 	if err != nil {
@@ -109,5 +114,7 @@ func (t *trial) simulated(ctx context.Context, r *rig) error {
 		return err
 	}
 	t.add("edit of all, a tenth hung", sick.Seconds(), "s").against("all healthy", well.Seconds()).atMost(1.2)
-	return nil
+	last, err := measure(ctx, r.controller.PID())
+	t.add("peak memory, with the edits", last.peak, "MiB")
+	return err
 }

@@ -46,6 +46,7 @@ type rig struct {
 	members []*cluster
 	// observers has one for each member, real or simulated.
 	observers []*observer
+	standIns  *standIns
 	revision  int
 
 	registrar  *fleet.Client
@@ -120,6 +121,9 @@ func (r *rig) clusters() []*cluster { return append([]*cluster{r.host}, r.member
 func (r *rig) close() (err error) {
 	r.killController()
 	r.pprof.Release()
+	if r.standIns != nil {
+		r.standIns.server.Close() // it waits for open requests, so the controller goes first
+	}
 	for _, c := range r.clusters() {
 		if c.front != nil {
 			c.front.Close()

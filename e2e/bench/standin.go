@@ -84,12 +84,6 @@ func startStandIns(n int) *standIns {
 	return s
 }
 
-// close ends the controller first, because the server waits for open requests.
-func (s *standIns) close(r *rig) {
-	r.killController()
-	s.server.Close()
-}
-
 // Config implements fleet.Cluster.
 func (m *standIn) Config() *rest.Config { return rest.CopyConfig(&m.config) }
 

@@ -24,6 +24,7 @@ const (
 // aim gives each row its target. One that is as before is the same pointer.
 func (r *round) aim() {
 	base := propagate.Target{Parent: r.ref, Intent: propagate.Hold, Policy: r.policy(), NamespaceLabels: r.namespaceLabels}
+	var last *propagate.Target
 	for i := range r.rows {
 		row, target := &r.rows[i], base
 		switch {
@@ -36,8 +37,11 @@ func (r *round) aim() {
 			row.target = l.target
 			continue
 		}
-		row.target = new(target)
-		row.target.Memory = r.memory(row)
+		// Most members get the same as the one before, and share it.
+		if target.Memory = r.memory(row); last == nil || !sameTarget(last, &target) || !sameMemory(last.Memory, target.Memory) {
+			last = new(target)
+		}
+		row.target = last
 	}
 }
 
@@ -137,6 +141,10 @@ func (r *round) memory(row *row) propagate.Memory {
 func sameTarget(a, b *propagate.Target) bool {
 	return a.Intent == b.Intent && a.Policy == b.Policy && slices.Equal(a.Children, b.Children) && slices.Equal(a.Keep, b.Keep) &&
 		maps.Equal(a.NamespaceLabels, b.NamespaceLabels)
+}
+
+func sameMemory(a, b propagate.Memory) bool {
+	return a.AnyKind == b.AnyKind && slices.Equal(a.Kinds, b.Kinds) && slices.Equal(a.Jobs, b.Jobs)
 }
 
 // dispatch hands over the targets that are new.

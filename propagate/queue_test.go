@@ -1,0 +1,50 @@
+package propagate
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// In this simulation every sync hangs.
+func TestQueuesBoundTheirSyncsWithoutWaitingForEachOther(t *testing.T) {
+	const workers = 16
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer cancel()
+		start := func(slots int) *atomic.Int64 {
+			q, started := newQueue(prometheus.NewGauge(prometheus.GaugeOpts{Name: "depth"})), &atomic.Int64{}
+			for range slots {
+				q.add(&slot{}, true)
+			}
+			running.Go(func() { q.run(ctx, workers, func(context.Context, *slot) { started.Add(1); <-ctx.Done() }) })
+			synctest.Wait()
+			return started
+		}
+		expect := func(when string, started *atomic.Int64, after time.Duration, want int64) {
+			time.Sleep(after)
+			if synctest.Wait(); started.Load() != want {
+				t.Fatalf("%s, %d syncs have started, want %d", when, started.Load(), want)
+			}
+		}
+
+		alone := start(2 * workers)
+		expect("alone", alone, 0, workers)
+		expect("once those are slow", alone, patience, 2*workers)
+		for !saturated() {
+			start(workers)
+		}
+		late := start(3 * workers)
+		expect("in a saturated process", late, 0, leastWorkers)
+		expect("while the slowness may be the process's", late, saturatedPatience-time.Millisecond, leastWorkers)
+		time.Sleep(time.Millisecond + 3*patience)
+		expect("after that", late, saturatedPatience, 3*workers)
+	})
+}
