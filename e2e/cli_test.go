@@ -98,7 +98,11 @@ func TestCommandsNameTheCauseAndTheNextStep(t *testing.T) {
 	}
 
 	cli(t, e, 1, "resume shop --kubeconfig "+e.A.Admin().KubeconfigFile()).says("Hanse is not installed", "hanse install")
-	cli(t, e, 1, "resume shop --kubeconfig "+e.File("*.yaml", "")).says("no kubeconfig names the host")
+	for _, command := range []string{"resume shop", "controller"} {
+		cli(t, e, 1, command+" --kubeconfig "+e.File("*.yaml", "")).says("no kubeconfig names the host")
+	}
+	// Without credentials, client-go can ask for a password.
+	cli(t, e, 1, "resume shop --insecure-skip-tls-verify --cache-dir none -s "+e.Admin().Config().Host+" --kubeconfig "+e.File("*.yaml", "")).says("anonymous")
 	viaProxy := " --kubeconfig " + e.Admin().KubeconfigFile()
 	e.Proxy().Hang(proxy.Resource("federatedresources"))
 	cli(t, e, 1, "resume shop --request-timeout 2s"+viaProxy).says("did not answer in time")

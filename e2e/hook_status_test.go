@@ -135,3 +135,17 @@ func TestHookConditionsAreDoubtedWhileAMemberIsPending(t *testing.T) {
 	e.WaitField(one, ".status.conditions[0].status", "Unknown")
 	e.B.Expect("cm/one", ".data.color", "red")
 }
+
+func TestHookParentWithAnUnreadNamespaceSaysSoAndCanGo(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+	hookCRD{}.install(e.Host)
+	startHook(t, e, siteHook).control("sites", "")
+	site := applySite(e, "shop", "{color: red}")
+	e.WaitField(site, ".status.pages", "1")
+	e.Controller.Kill()
+	e.Host.Proxy().Refuse(http.StatusInternalServerError, proxy.Resource("namespaces"), proxy.Not(proxy.Name("kube-system")))
+	e.StartController()
+	e.WaitEvent(site, "Syncing", "namespace $NS")
+	e.Delete(site)
+	e.WaitGone(site)
+}

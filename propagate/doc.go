@@ -13,5 +13,5 @@
 //     and a delete carries its UID and resource version.
 //   - A kind is recorded on the host before its first child is written.
 //
-// The package serves package federation. Its names are exported for that alone.
+// The package serves package federation.
 package propagate

@@ -1,7 +1,7 @@
 // Package inspect lets commands ask the controller's own functions, so that the two cannot disagree.
 //
 // Nothing here writes to a cluster: requests are reads and dry runs. The package serves cmd/hanse, which cannot
-// import federation/internal, and its names are exported for that alone.
+// import federation/internal.
 package inspect
 
 import (

@@ -1,6 +1,7 @@
 package healthcheck
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
@@ -69,6 +70,10 @@ func compile(expression string) (cel.Program, error) {
 		if len(ast.MatchDescendants(ast.NavigateAST(tree.NativeRep()), ast.FunctionMatcher(name))) > 0 {
 			return nil, fmt.Errorf("a health check cannot call %s; compare the parts, or use matches", name)
 		}
+	}
+	// A message copies its fields whole, and no toll counts that.
+	if len(ast.MatchDescendants(ast.NavigateAST(tree.NativeRep()), ast.KindMatcher(ast.StructKind))) > 0 {
+		return nil, errors.New("a health check cannot build a message; use a map or a list")
 	}
 	return env.Program(tree, cel.CustomDecoratorV2(placeTolls(tree.NativeRep()).decorate))
 }

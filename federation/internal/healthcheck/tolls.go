@@ -95,7 +95,7 @@ func steps(e ast.Expr) (n int64) {
 		switch e.Kind() {
 		case ast.ListKind:
 			n += 10
-		case ast.MapKind, ast.StructKind:
+		case ast.MapKind:
 			n += 30
 		default:
 			n++

@@ -19,6 +19,7 @@ func (r *round) dispatch(namespaceLabels map[string]string) {
 	var unrelated *trouble
 	if slices.ContainsFunc(r.rows, func(row row) bool { return r.modeOf(row).calls() }) {
 		base.related, base.digest.related, unrelated = r.relate()
+		unrelated = cmp.Or(r.unread, unrelated)
 		r.trouble = cmp.Or(r.trouble, unrelated)
 	}
 	for _, row := range r.rows {

@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,7 +35,9 @@ type round struct {
 	rows      []row
 	// trouble is the parent's own, and refused that with the host.
 	trouble, refused *trouble
-	undecided        bool
+	// unread is set while the parent's namespace cannot be read. That holds up the hook, and no removal.
+	unread    *trouble
+	undecided bool
 }
 
 // row is one member that is placed, or still holds children.
@@ -98,10 +101,14 @@ func (r *round) run(ctx context.Context) error {
 		}
 	}
 	var namespaceLabels map[string]string
-	if err := r.unlocked(func() (err error) {
+	err := r.unlocked(func() (err error) {
 		namespaceLabels, err = r.runner.roster.NamespaceLabels(ctx, r.ref.Namespace)
 		return err
-	}); err != nil {
+	})
+	if errors.Is(err, roster.ErrNamespaceUnread) {
+		r.unread = failure(v1alpha1.ReasonSyncing, "%v", err)
+		r.again(rounds.Routine, rounds.HostRetry)
+	} else if err != nil {
 		return err
 	}
 	r.place()

@@ -30,8 +30,6 @@ const (
 	workers = 16
 	// hostTimeout bounds one round, so that a lost answer from the host does not hold a parent for ever.
 	hostTimeout = 30 * time.Second
-	// hostRetry is how often a parent looks again at what the host has failed to tell.
-	hostRetry = 5 * time.Second
 )
 
 // Options are the settings of the controller.

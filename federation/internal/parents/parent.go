@@ -27,6 +27,8 @@ type parent struct {
 	strays atomic.Bool
 
 	compiled compiled
+	// dispatched is the last generation whose placement was known in full, and whose targets were handed over.
+	dispatched int64
 	// history is nil for a parent without a rollout, and purged is set once it is known to have no revisions left.
 	history *history
 	purged  bool

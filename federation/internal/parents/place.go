@@ -37,7 +37,7 @@ func (r *round) place() bool {
 			rows[i].Decision = placement.Decision{}
 		}
 	}
-	leaving.Advance(rows, r.now, !r.observed() || r.broken())
+	leaving.Advance(rows, r.now, r.edited() || r.broken())
 	r.undecided = r.queue.Release(r.roster.Brake, r.ref, rows, leaving.Parent{
 		UID: string(r.uid), Annotations: r.object.GetAnnotations(), Delay: leaving.Delay(r.spec.Placement.Eligibility),
 	}, r.now)
@@ -46,6 +46,9 @@ func (r *round) place() bool {
 	}
 	return true
 }
+
+// edited reports whether the spec is newer than the last one acted on, whose status may still be waiting.
+func (r *round) edited() bool { return !r.observed() && r.dispatched != r.object.GetGeneration() }
 
 // broken reports whether the last status was that of a spec that could not be acted on.
 func (r *round) broken() bool {

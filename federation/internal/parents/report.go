@@ -47,15 +47,24 @@ func (r *round) report(ctx context.Context) error {
 	return err
 }
 
-// yieldToCrowd puts off a first status that tells of no failure, and of no Job that a restart must not run again.
+// yieldToCrowd puts off a first status that holds only good news, and no Job that a restart must not run again.
 func (r *round) yieldToCrowd(m *merged) bool {
 	c, ref, left := r.Controller, r.ref, pacing.CrowdFor-r.now.Sub(r.dirty)
-	if r.stored.ObservedGeneration >= 0 || m.Summary.Failed > 0 || r.compiled.jobs > 0 || left <= 0 ||
+	if r.stored.ObservedGeneration >= 0 || !m.goodNews() || r.deleting() || r.compiled.jobs > 0 || left <= 0 ||
 		!c.roster.Crowd.Wait(ref, func() { c.queue.Enqueue(ref, rounds.Reporting, 0) }) {
 		return false
 	}
 	r.again(rounds.Reporting, left)
 	return true
+}
+
+// goodNews reports whether the parent has members, and each is ready or on its way there.
+func (m *merged) goodNews() bool {
+	return len(m.Members) > 0 && len(m.Approvals) == 0 && !meta.IsStatusConditionTrue(m.Conditions, v1alpha1.ConditionStalled) &&
+		!slices.ContainsFunc(m.Members, func(s v1alpha1.MemberStatus) bool {
+			onItsWay := s.State == v1alpha1.StateProgressing || s.State == v1alpha1.StatePending && s.Reason != v1alpha1.ReasonCacheSyncTimeout
+			return s.State != v1alpha1.StateReady && !onItsWay
+		})
 }
 
 // announce records as events the transitions that a person should see.

@@ -209,7 +209,7 @@ func (r *round) purgeRevisions(ctx context.Context) error {
 	if !some && r.behind {
 		seen, known := store.Seen()
 		if !known && !r.deleting() {
-			r.again(rounds.Routine, hostRetry)
+			r.again(rounds.Routine, rounds.HostRetry)
 			return nil
 		}
 		some = seen || !known

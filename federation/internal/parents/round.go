@@ -127,6 +127,6 @@ func (r *round) readNamespace(ctx context.Context) (err error) {
 	if r.problem == nil {
 		r.problem = &problem{state: v1alpha1.StatePending, reason: v1alpha1.ReasonSyncing, message: err.Error(), provisional: true}
 	}
-	r.again(rounds.Routine, hostRetry)
+	r.again(rounds.Routine, rounds.HostRetry)
 	return nil
 }

@@ -165,6 +165,9 @@ func (r *round) dispatch() {
 		r.link(row.member, row.target, stands)
 		changed = changed || !stands
 	}
+	if r.problem == nil && !slices.ContainsFunc(r.rows, func(row row) bool { return row.Decision.Answer == placement.Unknown }) {
+		r.dispatched = r.object.GetGeneration()
+	}
 	if changed {
 		r.roster.Burst.Note(r.now)
 	}

@@ -17,10 +17,10 @@ func (c Claim) most() int32 {
 	return c.Max
 }
 
-// Divide returns a share for each claim, by the method of Sainte-Laguë: a member's replica number k, from 0, costs (2k+1)/weight,
+// divide returns a share for each claim, by the method of Sainte-Laguë: a member's replica number k, from 0, costs (2k+1)/weight,
 // and the cheapest ones are taken. That order does not depend on the total, which is why scaling up lowers no share.
 // Ties go by a hash of key and the member, so the remainders of many parents spread evenly.
-func Divide(key string, total int32, claims []Claim) ([]int32, error) {
+func divide(key string, total int32, claims []Claim) ([]int32, error) {
 	var least, most int64
 	heaviest := int64(1)
 	for _, c := range claims {

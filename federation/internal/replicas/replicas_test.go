@@ -39,7 +39,7 @@ func TestDivide(t *testing.T) {
 		{3, []Claim{{"a", 1, 2, 9}, {"b", 1, 2, 9}}, "min adds up to 4"},
 		{9, []Claim{{"a", 1, 0, 4}, {"b", 0, 1, 9}}, "can take 5"},
 	} {
-		shares, err := Divide("parent", c.total, c.claims)
+		shares, err := divide("parent", c.total, c.claims)
 		if got := fmt.Sprint(shares, err); !strings.Contains(got, c.want) {
 			t.Errorf("%d among %v: got %s, want %s", c.total, c.claims, got, c.want)
 		}
@@ -49,7 +49,7 @@ func TestDivide(t *testing.T) {
 func TestRemaindersSpreadOverParents(t *testing.T) {
 	counts := make([]int32, 3)
 	for i := range 3000 {
-		shares, _ := Divide(fmt.Sprint("parent-", i), 1, weighted(1, 1, 1))
+		shares, _ := divide(fmt.Sprint("parent-", i), 1, weighted(1, 1, 1))
 		counts[slices.Index(shares, 1)]++
 	}
 	if slices.Min(counts) < 900 {
@@ -72,7 +72,7 @@ func TestDivisionsAreExactAndMonotone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		claims := drawClaims(t)
 		total := rapid.OneOf(rapid.Int32Range(0, 60), rapid.Int32Range(0, MaxTotal-1)).Draw(t, "total")
-		shares, err := Divide("p", total, claims)
+		shares, err := divide("p", total, claims)
 		var sum, least, most int32
 		for _, c := range claims {
 			least, most = least+c.Min, most+c.most()
@@ -82,11 +82,11 @@ func TestDivisionsAreExactAndMonotone(t *testing.T) {
 		} else if !possible {
 			return
 		}
-		more, _ := Divide("p", total+1, claims)
-		fewer, _ := Divide("p", total, claims[1:])
+		more, _ := divide("p", total+1, claims)
+		fewer, _ := divide("p", total, claims[1:])
 		backwards := slices.Clone(claims)
 		slices.Reverse(backwards)
-		again, _ := Divide("p", total, backwards)
+		again, _ := divide("p", total, backwards)
 		for i, c := range claims {
 			switch sum += shares[i]; {
 			case shares[i] < c.Min || shares[i] > c.most():

@@ -84,7 +84,7 @@ func desire(key string, total int32, members []Member) (desired []int32, err err
 		for i, m := range members {
 			claims[i] = claim(m)
 		}
-		desired, err = Divide(key, total, claims)
+		desired, err = divide(key, total, claims)
 		return err == nil
 	}
 	living := func(m Member) Claim {

@@ -19,6 +19,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,6 +33,7 @@ const (
 	maxRetryAfter  = time.Hour
 
 	largeReplyBytes, largeRepliesAtOnce = 1 << 20, 2
+	stall                               = 500 * time.Millisecond
 )
 
 var errTooLarge = fmt.Errorf("its reply is larger than the limit of %d MiB; spread the children over several parents", maxReplyBytes>>20)
@@ -145,11 +147,27 @@ func (c *Client) read(ctx context.Context, body io.Reader) ([]byte, error) {
 	}
 	select {
 	case c.large <- struct{}{}:
-		defer func() { <-c.large }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	return io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), body), maxReplyBytes+1))
+	// A reply that stalls gives up its turn, so that one member's call does not hold up the others'.
+	release := sync.OnceFunc(func() { <-c.large })
+	defer release()
+	rest := watchedReader{body, time.AfterFunc(stall, release)}
+	defer rest.stalled.Stop()
+	return io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), rest), maxReplyBytes+1))
+}
+
+// watchedReader puts its timer back with each read.
+type watchedReader struct {
+	io.Reader
+	stalled *time.Timer
+}
+
+func (r watchedReader) Read(p []byte) (int, error) {
+	r.stalled.Reset(stall)
+	defer r.stalled.Stop()
+	return r.Reader.Read(p)
 }
 
 func retryAfter(header string) time.Duration {

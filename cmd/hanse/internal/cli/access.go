@@ -31,7 +31,7 @@ func (a *memberAccess) addFlags(cmd *cobra.Command, g *globals) {
 func (a *memberAccess) given() bool { return a.kubeconfig != "" || a.context != "" }
 
 func (a *memberAccess) load(g *globals) (*rest.Config, *clientcmdapi.Cluster, error) {
-	file, err := cluster.LoadKubeconfig(cmp.Or(a.kubeconfig, *g.flags.KubeConfig))
+	file, err := cluster.LoadKubeconfig(cmp.Or(a.kubeconfig, g.flags.rules.ExplicitPath))
 	if err != nil {
 		return nil, nil, err
 	}

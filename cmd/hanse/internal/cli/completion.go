@@ -28,8 +28,8 @@ func (g *globals) completeArguments(lists ...names) cobra.CompletionFunc {
 
 func (g *globals) complete(list names) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if *g.flags.Timeout == "0" {
-			*g.flags.Timeout = "3s" // a shell waits for this
+		if g.flags.Timeout == "0" {
+			g.flags.Timeout = "3s" // a shell waits for this
 		}
 		matches := slices.DeleteFunc(list(cmd.Context(), typed), func(name string) bool { return !strings.HasPrefix(name, typed) })
 		slices.Sort(matches)
@@ -69,7 +69,7 @@ func (g *globals) namespaceNames(ctx context.Context, _ string) []string {
 }
 
 func (g *globals) contextNames(context.Context, string) (found []string) {
-	file, _ := g.flags.ToRawKubeConfigLoader().RawConfig()
+	file, _ := g.flags.kubeconfig().RawConfig()
 	for name := range file.Contexts {
 		found = append(found, name)
 	}

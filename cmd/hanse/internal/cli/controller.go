@@ -38,7 +38,7 @@ func controllerCommand(host *kubectlFlags, version string) *cobra.Command {
 				return err
 			}
 			config.UserAgent = "hanse/" + versionOf(version)
-			o.Namespace = cmp.Or(*host.Namespace, v1alpha1.DefaultNamespace)
+			o.Namespace = cmp.Or(host.Context.Namespace, v1alpha1.DefaultNamespace)
 			log.Info("Starting", "version", versionOf(version), "host", config.Host, "namespace", o.Namespace)
 			return federation.Run(logr.NewContext(cmd.Context(), log), config, o)
 		},
@@ -68,12 +68,12 @@ func controllerCommand(host *kubectlFlags, version string) *cobra.Command {
 
 // controllerConfig prefers the pod's own account to a kubeconfig that no flag names.
 func controllerConfig(host *kubectlFlags) (*rest.Config, error) {
-	if *host.KubeConfig == "" && *host.Context == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+	if host.rules.ExplicitPath == "" && host.CurrentContext == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
 		if config, err := rest.InClusterConfig(); err == nil {
 			return config, nil
 		}
 	}
-	return host.ToRawKubeConfigLoader().ClientConfig()
+	return host.restConfig()
 }
 
 // maxVerbosity keeps client-go from logging the bodies of requests, which hold Secrets.

@@ -31,8 +31,8 @@ it. It asks no cluster and changes nothing. Notes on each choice go to the stand
 		Args:              arguments(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			o.Name, o.Namespace, o.ControllerNamespace = args[0], *g.flags.Namespace, g.hanseNamespace
-			o.DefaultNamespace, _, _ = g.flags.ToRawKubeConfigLoader().Namespace() // no kubeconfig is needed
+			o.Name, o.Namespace, o.ControllerNamespace = args[0], g.flags.Context.Namespace, g.hanseNamespace
+			o.DefaultNamespace, _, _ = g.flags.kubeconfig().Namespace() // no kubeconfig is needed
 			if cmd.Flags().Changed("clusters") {
 				o.Placement.Clusters = []string{}
 				for _, name := range clusters {

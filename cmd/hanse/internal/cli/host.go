@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
@@ -35,15 +34,12 @@ type host struct {
 
 // connect returns the host once it has answered.
 func (g *globals) connect(ctx context.Context) (*host, error) {
-	loader := g.flags.ToRawKubeConfigLoader()
-	config, err := loader.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no kubeconfig names the host; set KUBECONFIG, or pass --kubeconfig and --context")
-	} else if err != nil {
-		return nil, fmt.Errorf("the kubeconfig of the host cannot be used: %w; check --kubeconfig and --context", err)
+	config, err := g.flags.restConfig()
+	if err != nil {
+		return nil, err
 	}
 	h := &host{hanseNamespace: g.hanseNamespace}
-	if h.namespace, _, err = loader.Namespace(); err != nil {
+	if h.namespace, _, err = g.flags.kubeconfig().Namespace(); err != nil {
 		return nil, err
 	}
 	config.UserAgent = "hanse-cli/" + versionOf(g.version)

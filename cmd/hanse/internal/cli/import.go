@@ -58,7 +58,7 @@ func readKubeFed(cmd *cobra.Command, g *globals, files []string, tokens bool) (o
 	for _, o := range read {
 		objects = append(objects, o.Unstructured)
 	}
-	if namespace, _, _ = g.flags.ToRawKubeConfigLoader().Namespace(); namespace == "" { // files need no kubeconfig
+	if namespace, _, _ = g.flags.kubeconfig().Namespace(); namespace == "" { // files need no kubeconfig
 		namespace = "default"
 	}
 	return objects, namespace, err

@@ -1,34 +1,58 @@
 package cli
 
 import (
-	"os"
+	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
 // kubectlFlags are kubectl's connection flags. They come from client-go, because cli-runtime links kustomize and its Go plugins,
-// which turn off the linker's removal of dead code and so cost the controller a third of its memory.
+// which turn off the linker's removal of dead code and so cost the controller a fifth of its memory.
 type kubectlFlags struct {
-	KubeConfig, Context, Namespace, Timeout *string
-
-	rules     *clientcmd.ClientConfigLoadingRules
-	overrides *clientcmd.ConfigOverrides
+	clientcmd.ConfigOverrides
+	rules *clientcmd.ClientConfigLoadingRules
 }
 
 func addKubectlFlags(flags *pflag.FlagSet) *kubectlFlags {
-	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
+	f := &kubectlFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
-	flags.StringVar(&rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "")
-	clientcmd.BindOverrideFlags(overrides, flags, names)
-	return &kubectlFlags{
-		KubeConfig: &rules.ExplicitPath, Context: &overrides.CurrentContext, Namespace: &overrides.Context.Namespace, Timeout: &overrides.Timeout,
-		rules: rules, overrides: overrides,
-	}
+	clientcmd.BindOverrideFlags(&f.ConfigOverrides, flags, names)
+	flags.StringVar(&f.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "")
+	flags.String("cache-dir", "", "Has no effect, since no command keeps a cache")
+	flags.Func("as-user-extra", "A key=value of the user to impersonate; can be repeated", f.addUserExtra)
+	return f
 }
 
-// ToRawKubeConfigLoader returns the kubeconfig with the flags laid over it.
-func (f *kubectlFlags) ToRawKubeConfigLoader() clientcmd.ClientConfig {
-	return clientcmd.NewInteractiveDeferredLoadingClientConfig(f.rules, f.overrides, os.Stdin)
+func (f *kubectlFlags) addUserExtra(pair string) error {
+	key, value, found := strings.Cut(pair, "=")
+	if !found {
+		return errors.New("it must be key=value")
+	}
+	user := &f.AuthInfo
+	if user.ImpersonateUserExtra == nil {
+		user.ImpersonateUserExtra = map[string][]string{}
+	}
+	user.ImpersonateUserExtra[key] = append(user.ImpersonateUserExtra[key], value)
+	return nil
+}
+
+// kubeconfig returns the kubeconfig with the flags laid over it.
+func (f *kubectlFlags) kubeconfig() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.ConfigOverrides)
+}
+
+// restConfig returns the way to the host.
+func (f *kubectlFlags) restConfig() (*rest.Config, error) {
+	config, err := f.kubeconfig().ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no kubeconfig names the host; set KUBECONFIG, or pass --kubeconfig and --context")
+	} else if err != nil {
+		return nil, fmt.Errorf("the kubeconfig of the host cannot be used: %w; check --kubeconfig and --context", err)
+	}
+	return config, nil
 }

@@ -74,7 +74,7 @@ A parent's own deletionPolicy is not known once it is gone: only that annotation
 			if err != nil {
 				return err
 			}
-			searches, err := h.findOrphans(ctx, &access, *g.flags.Namespace, &output.Progress{To: cmd.ErrOrStderr()})
+			searches, err := h.findOrphans(ctx, &access, g.flags.Context.Namespace, &output.Progress{To: cmd.ErrOrStderr()})
 			if err != nil {
 				return err
 			}

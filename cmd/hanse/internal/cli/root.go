@@ -81,13 +81,13 @@ func (g *globals) prepare(cmd *cobra.Command, _ []string) error {
 		return nil
 	}
 	// These have no parent, so both flags mean the controller's namespace.
-	switch given := *g.flags.Namespace; {
+	switch given := g.flags.Context.Namespace; {
 	case !cmd.Flags().Changed("hanse-namespace"):
 		g.hanseNamespace = cmp.Or(given, g.hanseNamespace)
 	case given != "" && given != g.hanseNamespace:
 		return fmt.Errorf("for %s, both --namespace and --hanse-namespace name the controller's namespace; give one", cmd.Name())
 	default:
-		*g.flags.Namespace = g.hanseNamespace
+		g.flags.Context.Namespace = g.hanseNamespace
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ is stalled or deleted, or the time is up.`,
 				return err
 			}
 			if len(args) == 0 {
-				namespace := *g.flags.Namespace
+				namespace := g.flags.Context.Namespace
 				if all {
 					namespace = ""
 				}

@@ -36,7 +36,7 @@ func uiCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%w; choose another --address", err)
 			}
-			fleet := ui.NewFleet(h.Config, *g.flags.Namespace)
+			fleet := ui.NewFleet(h.Config, g.flags.Context.Namespace)
 			server := &http.Server{Handler: fleet.Handler(h), ReadHeaderTimeout: 10 * time.Second}
 			running, ctx := errgroup.WithContext(cmd.Context())
 			context.AfterFunc(ctx, func() { _ = server.Close() })

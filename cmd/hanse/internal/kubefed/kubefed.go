@@ -7,9 +7,11 @@ package kubefed
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -117,6 +119,16 @@ func (c *converter) convert(o *unstructured.Unstructured) {
 	}
 	if err != nil {
 		c.notef(o, "is left out: %v", err)
+	}
+}
+
+// noteAnnotations names, and never quotes, the annotations that stay behind. Most are a tool's claim on the old object, or a copy of it.
+func (c *converter) noteAnnotations(o *unstructured.Unstructured) {
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(o.GetAnnotations())), func(key string) bool {
+		return key == corev1.LastAppliedConfigAnnotation || strings.HasPrefix(key, "kubefed.io/")
+	})
+	if len(keys) > 0 {
+		c.notef(o, "has annotations of its own, which are not carried over: %s", strings.Join(keys, ", "))
 	}
 }
 

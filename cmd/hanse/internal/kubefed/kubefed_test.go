@@ -147,3 +147,11 @@ func TestOtherKinds(t *testing.T) {
 		t.Errorf("got %s", encode(r.Objects))
 	}
 }
+
+func TestAnnotationsThatStayBehindAreNamed(t *testing.T) {
+	const annotations = `annotations: {owner: hush, kubefed.io/orphan: "true", kubectl.kubernetes.io/last-applied-configuration: hush}, name:`
+	r := convert(t, false, everywhere, strings.Replace(wrapper("ConfigMap", "app", `placement: {clusterSelector: {}}`), "name:", annotations, 1))
+	if expectNote(t, r, "not carried over: owner"); strings.Contains(encode(r), "hush") || strings.Contains(encode(r), "last-applied") {
+		t.Errorf("the result has a value, or kubectl's annotation: %s", encode(r))
+	}
+}

@@ -56,6 +56,7 @@ func (c *converter) member(o *unstructured.Unstructured) error {
 			Data:       map[string][]byte{"kubeconfig": kubeconfig},
 		})
 	}
+	c.noteAnnotations(o)
 	c.Objects = append(c.Objects, &v1alpha1.MemberCluster{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "MemberCluster"},
 		ObjectMeta: metav1.ObjectMeta{Name: o.GetName(), Labels: o.GetLabels()},

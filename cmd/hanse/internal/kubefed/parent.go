@@ -59,6 +59,7 @@ func (c *converter) parent(o *unstructured.Unstructured, t target) (err error) {
 		}
 	}
 	f.retain()
+	c.noteAnnotations(o)
 
 	parent := f.wrap()
 	if err := inspect.Check(parent); err != nil {
