@@ -24,6 +24,7 @@ type pace struct {
 	written time.Time
 	// Since dirty the parent has been out of date, since ripe worth a write, and since calm nothing has been busy.
 	dirty, ripe, calm time.Time
+	hasTurn           bool
 }
 
 func (p *pace) caughtUp() { *p = pace{written: p.written} }

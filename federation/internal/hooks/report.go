@@ -33,6 +33,9 @@ func (r *round) report(ctx context.Context) error {
 	if !stateDue {
 		wait = max(wait, r.yieldToCrowd())
 	}
+	if wait <= 0 && !r.hasTurn {
+		wait, r.hasTurn = r.runner.roster.Burst.Turn(r.now)
+	}
 	if wait > 0 {
 		r.again(rounds.Reporting, wait)
 		return nil

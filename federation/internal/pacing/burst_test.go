@@ -21,3 +21,19 @@ func TestBurst(t *testing.T) {
 		}
 	}
 }
+
+func TestStatusesTakeTurnsOnlyAmongEdits(t *testing.T) {
+	b, now := &Burst{}, time.Now()
+	b.Note(now)
+	for i := range 2 * time.Second / turnEvery {
+		due := i * turnEvery
+		if wait, granted := b.Turn(now); granted != (due <= time.Second) || granted && wait != due || !granted && wait <= 0 {
+			t.Fatalf("status %d waits %s; granted: %t", int(i), wait, granted)
+		}
+	}
+	for range 2 {
+		if wait, granted := b.Turn(now.Add(lively)); wait != 0 || !granted {
+			t.Fatalf("with no edit about, a status waits %s; granted: %t", wait, granted)
+		}
+	}
+}

@@ -43,6 +43,7 @@ type parent struct {
 	conflicts int       // in a row
 	written   time.Time // when the status was last written
 	dirty     time.Time // since when it has been out of date
+	hasTurn   bool
 
 	// overflowed is a resource version at which the host could not store the status.
 	overflowed string

@@ -18,7 +18,7 @@ import (
 func (r *round) report(ctx context.Context) error {
 	m := r.status()
 	if r.undecided || r.overflowed == r.version || equality.Semantic.DeepEqual(&m.ParentStatus, r.stored) {
-		r.dirty = time.Time{}
+		r.dirty, r.hasTurn = time.Time{}, false
 		return nil
 	}
 	if r.dirty.IsZero() {
@@ -35,10 +35,15 @@ func (r *round) report(ctx context.Context) error {
 	if busy && r.now.Sub(r.dirty) < pacing.YieldFor {
 		wait = max(wait, pacing.GatherFor)
 	}
+	// The status of an edit takes no turn: there are no more of those than of edits.
+	if wait <= 0 && r.observed() && !r.hasTurn {
+		wait, r.hasTurn = r.roster.Burst.Turn(r.now)
+	}
 	if wait > 0 {
 		r.again(rounds.Reporting, wait)
 		return nil
 	}
+	r.hasTurn = false
 	err := r.writeStatus(ctx, m)
 	if rounds.TooLarge(err) && (r.cramped || r.deleting()) {
 		r.giveUpStatus()
