@@ -14,7 +14,7 @@ func startSites(t *testing.T, e *harness.Env) {
 	hookCRD{}.install(e.Host)
 	startHook(t, e, func(c hookCall) any {
 		if c.Parent.GetName() == "bad" && (c.Cluster.Name == "b" || c.Cluster.Name == "eu-2") {
-			return http.HandlerFunc(http.NotFound)
+			return http.NotFoundHandler()
 		}
 		return siteReply(c)
 	}).control("sites", "")

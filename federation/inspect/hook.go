@@ -75,9 +75,10 @@ func (p *HookParent) setRows(members []v1alpha1.HookMember) {
 		}
 		summary := &p.status.Summary
 		summary.Members++
-		if state == v1alpha1.StateReady {
+		switch state {
+		case v1alpha1.StateReady:
 			summary.Applied, summary.Ready = summary.Applied+1, summary.Ready+1
-		} else if state == v1alpha1.StateFailed {
+		case v1alpha1.StateFailed:
 			summary.Failed++
 		}
 	}

@@ -28,7 +28,7 @@ func (r *round) report(ctx context.Context) error {
 	o := r.outlook()
 	o.ripe = o.ripe || stateDue // a wait must show
 	o.awaiting = o.awaiting || r.ending
-	wait := r.pace.wait(o, r.now)
+	wait := r.wait(o, r.now)
 	wait = max(wait, r.runner.roster.Burst.Wait(r.now, r.dirty))
 	if !stateDue {
 		wait = max(wait, r.yieldToCrowd())

@@ -25,10 +25,9 @@ func TestBurst(t *testing.T) {
 func TestStatusesTakeTurnsOnlyAmongEdits(t *testing.T) {
 	b, now := &Burst{}, time.Now()
 	b.Note(now)
-	for i := range 2 * time.Second / turnEvery {
-		due := i * turnEvery
+	for due := time.Duration(0); due < 2*time.Second; due += turnEvery {
 		if wait, granted := b.Turn(now); granted != (due <= time.Second) || granted && wait != due || !granted && wait <= 0 {
-			t.Fatalf("status %d waits %s; granted: %t", int(i), wait, granted)
+			t.Fatalf("the status due at %s waits %s; granted: %t", due, wait, granted)
 		}
 	}
 	for range 2 {

@@ -60,7 +60,7 @@ func TestOnlyWhatCanBeUnpackedIsStored(t *testing.T) {
 	// Gzip streams can be chained, so a small Secret can hold any amount.
 	opening, _ := pack(encoded[:1<<20])
 	blanks, _ := pack(encoded[2 : 2+1<<20])
-	bomb := append(opening, bytes.Repeat(blanks, maxUnpacked>>20)...)
+	bomb := slices.Concat(opening, bytes.Repeat(blanks, maxUnpacked>>20))
 	if _, err := unpack(bomb, digest(append(encoded, encoded[2:1+1<<20]...))); !errors.Is(err, ErrMissing) {
 		t.Errorf("a Secret that holds more than the limit: got %v", err)
 	}
