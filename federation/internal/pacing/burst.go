@@ -11,7 +11,7 @@ const (
 	// lull is the pause after a change that shows that no other is on its heels.
 	lull = 50 * time.Millisecond
 	// For lively after a change, more are expected, and statuses that take turns are turnEvery apart.
-	lively, turnEvery = 2 * time.Second, 10 * time.Millisecond
+	lively, turnEvery = 2 * time.Second, 25 * time.Millisecond
 )
 
 // Burst tells whether changes follow each other closely. Statuses then leave the host to the next change, for up to GatherFor.
@@ -46,7 +46,7 @@ func (b *Burst) Turn(now time.Time) (wait time.Duration, granted bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if wait = max(b.nextTurn.Sub(now), 0); wait > time.Second { // the edits may have stopped by then
-		return time.Second/2 + rand.N(time.Second), false
+		return time.Second + rand.N(time.Second), false
 	}
 	b.nextTurn = now.Add(wait + turnEvery)
 	return wait, true
