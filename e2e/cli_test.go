@@ -102,7 +102,7 @@ func TestCommandsNameTheCauseAndTheNextStep(t *testing.T) {
 		cli(t, e, 1, command+" --kubeconfig "+e.File("*.yaml", "")).says("no kubeconfig names the host")
 	}
 	// Without credentials, client-go can ask for a password.
-	cli(t, e, 1, "resume shop --insecure-skip-tls-verify --cache-dir none -s "+e.Admin().Config().Host+" --kubeconfig "+e.File("*.yaml", "")).says("anonymous")
+	cli(t, e, 1, "resume shop --insecure-skip-tls-verify --cache-dir none -s "+e.Admin().Config().Host+" --kubeconfig "+e.File("*.yaml", "")).says("use other credentials")
 	viaProxy := " --kubeconfig " + e.Admin().KubeconfigFile()
 	e.Proxy().Hang(proxy.Resource("federatedresources"))
 	cli(t, e, 1, "resume shop --request-timeout 2s"+viaProxy).says("did not answer in time")
