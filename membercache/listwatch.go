@@ -56,7 +56,12 @@ func (s *session[T]) source(r Resource) source {
 	}
 	if s.detail == Whole || s.detail == Summary && r.HasStatus {
 		client := s.conn.dynamic.Resource(r.GroupVersionResource).Namespace(namespace)
-		return source{r, func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) }, client.Watch}
+		return source{
+			r, func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
+			func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+				return s.conn.watchWhole(ctx, r, namespace, o)
+			},
+		}
 	}
 	client := s.conn.metadata.Resource(r.GroupVersionResource).Namespace(namespace)
 	return source{r, func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) }, client.Watch}
@@ -140,18 +145,20 @@ func (s *session[T]) list(ctx context.Context, src source) (_ *store[T], version
 	}
 }
 
-func (s *session[T]) reduce(object runtime.Object, r Resource) (objectKey, entry[T], error) {
-	o, ok := object.(*unstructured.Unstructured)
-	if !ok {
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-		if err != nil {
-			return objectKey{}, entry[T]{}, err
+func (s *session[T]) reduce(object runtime.Object, r Resource) (key objectKey, e entry[T], err error) {
+	view := s.cache.set.view
+	object.GetObjectKind().SetGroupVersionKind(s.cache.kind)
+	if metadata, ok := object.(*metav1.PartialObjectMetadata); ok && view.ReduceMetadata != nil {
+		key = objectKey{metadata.Namespace, metadata.Name}
+		e.record = view.ReduceMetadata(metadata, r, s.detail)
+	} else {
+		o := &unstructured.Unstructured{}
+		if o.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(object); err != nil {
+			return key, e, err
 		}
-		o = &unstructured.Unstructured{Object: content}
+		key = objectKey{o.GetNamespace(), o.GetName()}
+		e.record = view.Reduce(o, r, s.detail)
 	}
-	o.SetGroupVersionKind(s.cache.kind)
-	key, view := objectKey{o.GetNamespace(), o.GetName()}, s.cache.set.view
-	e := entry[T]{record: view.Reduce(o, r, s.detail)}
 	if view.Index != nil {
 		e.values = view.Index(e.record)
 	}

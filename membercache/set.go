@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -34,6 +35,8 @@ type View[T any] struct {
 	// Reduce returns the record to keep of an object, which it may keep or change. It is required. The object is only metadata unless
 	// d, the highest detail that is needed, asks for more of r.
 	Reduce func(o *unstructured.Unstructured, r Resource, d Detail) T
+	// ReduceMetadata, if set, is called in its place where only metadata was fetched, which saves converting that.
+	ReduceMetadata func(o *metav1.PartialObjectMetadata, r Resource, d Detail) T
 	// Index, if set, returns the values under which [Cache.ByIndex] finds a record.
 	Index func(T) []string
 	// OnEvent, if set, is called after a record has changed, with the zero T for a side that does not exist. For a deletion that a

@@ -20,13 +20,13 @@ import (
 const createOnly = "1"
 
 func (w *work) create(ctx context.Context) error {
-	o := w.marked(w.child.Object(), []string{w.slot.mark})
+	o := w.outgoing([]string{w.slot.mark})
 	o.SetResourceVersion(createOnly)
 	send := func() error {
 		if err := w.checkIgnored(ctx, o); err != nil {
 			return err
 		}
-		_, err := w.carefully(func(dryRun bool) (*unstructured.Unstructured, error) { return w.client().apply(ctx, o, dryRun) })
+		_, err := w.carefully(func(dryRun bool) (object, error) { return w.client().apply(ctx, o, dryRun) })
 		return err
 	}
 	err := send()
@@ -88,7 +88,7 @@ func (w *work) update(ctx context.Context, owners []string) error {
 	if len(w.record.parents) == 0 && !w.wasOurs() {
 		w.state.adopting = w.live == nil || w.live.GetAnnotations()[v1alpha1.AnnotationOrphanedFrom] == ""
 	}
-	answer, err := w.carefully(func(dryRun bool) (*unstructured.Unstructured, error) { return w.client().apply(ctx, o, dryRun) })
+	answer, err := w.carefully(func(dryRun bool) (object, error) { return w.client().apply(ctx, o, dryRun) })
 	switch {
 	case err == nil:
 		return w.ownAlone(ctx, answer, attempts)
@@ -101,18 +101,18 @@ func (w *work) update(ctx context.Context, owners []string) error {
 }
 
 // replacement returns what an update sends.
-func (w *work) replacement(ctx context.Context, owners []string) (*unstructured.Unstructured, error) {
-	o := w.marked(w.child.Object(), owners)
+func (w *work) replacement(ctx context.Context, owners []string) (outgoing, error) {
+	o := w.outgoing(owners)
 	o.SetUID(w.record.uid)
 	if len(w.child.ignore) > 0 && fields.Concerns(w.child.ignore, o.Object, fields.Parse(w.record.fields.Value())) {
 		if !w.read {
-			return nil, w.stale(ctx)
+			return o, w.stale(ctx)
 		}
 		var err error
 		if o.Object, err = w.carryIgnored(ctx, o, w.live); err != nil {
-			return nil, err
+			return o, err
 		}
-		w.marked(o, owners) // a path may cover all labels or annotations, but not the marks among them
+		w.marked(o.Unstructured, owners) // a path may cover all labels or annotations, but not the marks among them
 	}
 	// What was decided from a live read holds only for that version.
 	if w.read {
@@ -122,13 +122,16 @@ func (w *work) replacement(ctx context.Context, owners []string) (*unstructured.
 }
 
 // checkIgnored refuses, before a child is created, the ignoreFields that could not be honoured later.
-func (w *work) checkIgnored(ctx context.Context, o *unstructured.Unstructured) error {
-	_, err := w.carryIgnored(ctx, o, o)
+func (w *work) checkIgnored(ctx context.Context, o outgoing) error {
+	if len(w.child.ignore) == 0 {
+		return nil
+	}
+	_, err := w.carryIgnored(ctx, o, o.Unstructured)
 	return err
 }
 
-func (w *work) carryIgnored(ctx context.Context, o, live *unstructured.Unstructured) (map[string]any, error) {
-	owned := fields.Parse(ownFields(live))
+func (w *work) carryIgnored(ctx context.Context, o outgoing, live *unstructured.Unstructured) (map[string]any, error) {
+	owned := fields.Parse(ownFields(live).Value())
 	carried, err := fields.Carry(o.Object, live.Object, w.child.ignore, owned, owned)
 	if !errors.Is(err, fields.ErrNoMergeKey) {
 		return carried, err
@@ -138,7 +141,7 @@ func (w *work) carryIgnored(ctx context.Context, o, live *unstructured.Unstructu
 	if err != nil {
 		return nil, err
 	}
-	shape := fields.Parse(ownFields(whole))
+	shape := fields.Parse(ownFields(whole).Value())
 	for _, p := range w.child.ignore {
 		if _, err := fields.Carry(o.Object, live.Object, []fields.Pointer{p}, owned, shape); err != nil {
 			return nil, fmt.Errorf("ignoreFields path %s %w", p, err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"hanse.dev/hanse/api/v1alpha1"
@@ -22,10 +22,9 @@ import (
 
 // Child is one desired object, without marks. It never changes, so members with the same rendering share it.
 type Child struct {
-	ref     Ref
-	version string
-	// body is JSON because that takes a fraction of the memory of a decoded object.
-	body     []byte
+	ref      Ref
+	version  string
+	body     body
 	hash     string
 	deletion v1alpha1.DeletionPolicy
 	recreate bool
@@ -102,17 +101,19 @@ func (c *Child) fill(o *unstructured.Unstructured) (err error) {
 	if c.ignore, err = manifest.Ignored(o, c.options.Ignore); err != nil {
 		return err
 	}
-	if c.body, err = json.Marshal(o.Object); err != nil {
+	if c.body, err = newBody(o.Object); err != nil {
 		return err
 	}
 	declared := c.body
 	if len(c.ignore) > 0 {
-		if declared, err = json.Marshal(fields.Without(o.Object, c.ignore)); err != nil {
+		if declared, err = newBody(fields.Without(o.Object, c.ignore)); err != nil {
 			return err
 		}
 	}
 	// The hash is stored on children. Another way of computing it needs another prefix, and must still accept this one.
-	sum := sha256.Sum256(declared)
+	var escaped bytes.Buffer
+	json.HTMLEscape(&escaped, declared.text)
+	sum := sha256.Sum256(escaped.Bytes())
 	c.hash = "v1:" + hex.EncodeToString(sum[:16])
 	return nil
 }
@@ -127,14 +128,10 @@ func (c *Child) Hash() string { return c.hash }
 func (c *Child) Equivalent(other *Child) bool {
 	a, b := &c.options, &other.options
 	return c.ref == other.ref && c.hash == other.hash && a.Check == b.Check && slices.Equal(a.Ignore, b.Ignore) &&
-		a.FromHost == b.FromHost && (len(c.ignore) == 0 || bytes.Equal(c.body, other.body))
+		a.FromHost == b.FromHost && (len(c.ignore) == 0 || bytes.Equal(c.body.text, other.body.text))
 }
 
 // Object returns a copy of the child's content. It has no namespace; Ref has.
-func (c *Child) Object() *unstructured.Unstructured {
-	o := &unstructured.Unstructured{}
-	_ = json.Unmarshal(c.body, &o.Object) // body came from Marshal
-	return o
-}
+func (c *Child) Object() *unstructured.Unstructured { return c.body.object() }
 
 func (c *Child) kind() schema.GroupVersionKind { return c.ref.GroupKind().WithVersion(c.version) }

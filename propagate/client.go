@@ -75,13 +75,13 @@ func (c client) request(verb string) *rest.Request {
 // need no right but list if they only ever write as somebody else.
 func (c client) get(ctx context.Context) (*unstructured.Unstructured, error) {
 	if c.user == "" {
-		o, err := c.do(ctx, c.request(http.MethodGet).Name(c.key.Name))
+		o, err := c.read(ctx, c.request(http.MethodGet).Name(c.key.Name))
 		if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
 			return nil, nil
 		}
 		return o, err
 	}
-	list, err := c.do(ctx, c.request(http.MethodGet).Param("fieldSelector", selectors.OneTermEqualSelector("metadata.name", c.key.Name).String()))
+	list, err := c.read(ctx, c.request(http.MethodGet).Param("fieldSelector", selectors.OneTermEqualSelector("metadata.name", c.key.Name).String()))
 	if err != nil {
 		return nil, err
 	}
@@ -95,18 +95,39 @@ func (c client) get(ctx context.Context) (*unstructured.Unstructured, error) {
 	return o, nil
 }
 
-func (c client) apply(ctx context.Context, o *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
-	req := c.request(http.MethodPatch).Name(c.key.Name).Param("force", "true")
+// apply's answer is whole, unless nothing reads more than its metadata.
+func (c client) apply(ctx context.Context, o outgoing, dryRun bool) (object, error) {
+	if !c.metadataOnly {
+		answer := &unstructured.Unstructured{}
+		return answer, c.applyInto(ctx, o, dryRun, answer)
+	}
+	answer := &metav1.PartialObjectMetadata{}
+	return answer, c.applyInto(ctx, o, dryRun, answer)
+}
+
+// tryApply is the dry run of an apply, with a whole answer.
+func (c client) tryApply(ctx context.Context, o outgoing) (*unstructured.Unstructured, error) {
+	answer := &unstructured.Unstructured{}
+	if err := c.applyInto(ctx, o, true, answer); err != nil {
+		return nil, err
+	}
+	return answer, nil
+}
+
+func (c client) applyInto(ctx context.Context, o outgoing, dryRun bool, answer object) error {
+	var body bytes.Buffer
+	if err := o.appendTo(&body); err != nil {
+		return err
+	}
+	req := c.request(http.MethodPatch).Name(c.key.Name).Param("force", "true").SetHeader("Content-Type", string(types.ApplyPatchType))
 	// An apply refuses unknown fields in any case. Validation would only parse the body a second time, for duplicate keys.
 	req.Param("fieldValidation", metav1.FieldValidationIgnore)
-	if c.metadataOnly {
+	if _, brief := answer.(*metav1.PartialObjectMetadata); brief {
 		req.SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
 	}
-	answer, err := c.write(ctx, "apply", req, string(types.ApplyPatchType), o.Object, dryRun)
-	if err == nil {
-		answer.SetGroupVersionKind(c.kind.gvk)
-	}
-	return answer, err
+	err := c.send(ctx, "apply", req.Body(body.Bytes()), dryRun, answer)
+	answer.SetGroupVersionKind(c.kind.gvk)
+	return err
 }
 
 func (c client) create(ctx context.Context, o *unstructured.Unstructured, dryRun bool) error {
@@ -121,7 +142,7 @@ func (c client) tryUpdate(ctx context.Context, o *unstructured.Unstructured) err
 }
 
 // patch merges changes into the object that r describes, and fails if that has changed since.
-func (c client) patch(ctx context.Context, r *record, changes map[string]any, dryRun bool) (*unstructured.Unstructured, error) {
+func (c client) patch(ctx context.Context, r *record, changes map[string]any, dryRun bool) (object, error) {
 	o := &unstructured.Unstructured{Object: changes}
 	o.SetUID(r.uid)
 	o.SetResourceVersion(r.resourceVersion)
@@ -129,7 +150,7 @@ func (c client) patch(ctx context.Context, r *record, changes map[string]any, dr
 }
 
 // delete deletes the object that r describes, and fails if that has changed since. It returns the object if it lingers.
-func (c client) delete(ctx context.Context, r *record, dryRun bool) (*unstructured.Unstructured, error) {
+func (c client) delete(ctx context.Context, r *record, dryRun bool) (object, error) {
 	options := metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: &r.uid, ResourceVersion: &r.resourceVersion},
 		PropagationPolicy: new(metav1.DeletePropagationBackground),
@@ -147,16 +168,24 @@ func (c client) delete(ctx context.Context, r *record, dryRun bool) (*unstructur
 	return o, nil
 }
 
-func (c client) write(
-	ctx context.Context, verb string, req *rest.Request, contentType string, body any, dryRun bool,
-) (*unstructured.Unstructured, error) {
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false) // escaped, a ConfigMap of markup can outgrow a request
-	if err := encoder.Encode(body); err != nil {
+func (c client) read(ctx context.Context, req *rest.Request) (*unstructured.Unstructured, error) {
+	answer := &unstructured.Unstructured{}
+	if err := c.do(ctx, req, answer); err != nil {
 		return nil, err
 	}
-	req.SetHeader("Content-Type", contentType).Body(data.Bytes())
+	return answer, nil
+}
+
+func (c client) write(ctx context.Context, verb string, req *rest.Request, contentType string, content any, dryRun bool) (object, error) {
+	var body bytes.Buffer
+	if err := appendJSON(&body, content); err != nil {
+		return nil, err
+	}
+	answer := &unstructured.Unstructured{}
+	return answer, c.send(ctx, verb, req.SetHeader("Content-Type", contentType).Body(body.Bytes()), dryRun, answer)
+}
+
+func (c client) send(ctx context.Context, verb string, req *rest.Request, dryRun bool, answer object) error {
 	if verb != "delete" {
 		req.Param("fieldManager", v1alpha1.FieldManager)
 	}
@@ -164,22 +193,22 @@ func (c client) write(
 		req.SetHeader(transport.ImpersonateUserHeader, c.user)
 	}
 	if dryRun {
-		return c.do(ctx, req.Param("dryRun", metav1.DryRunAll))
+		return c.do(ctx, req.Param("dryRun", metav1.DryRunAll), answer)
 	}
-	o, err := c.do(ctx, req)
+	err := c.do(ctx, req, answer)
 	if !errors.Is(err, errBusy) {
 		c.member.metrics.wrote(verb, err)
 	}
-	return o, err
+	return err
 }
 
 // do makes one attempt. The queue retries, and holds no worker while it waits.
-func (c client) do(ctx context.Context, req *rest.Request) (*unstructured.Unstructured, error) {
+func (c client) do(ctx context.Context, req *rest.Request, answer object) error {
 	if c.kind != nil {
 		here, all := c.kind.requests.add(c.key.Namespace, 1)
 		defer c.kind.requests.add(c.key.Namespace, -1)
 		if workers := c.member.options.Workers; here > 2*workers || all > 8*workers {
-			return nil, errBusy
+			return errBusy
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -187,14 +216,16 @@ func (c client) do(ctx context.Context, req *rest.Request) (*unstructured.Unstru
 	result := req.MaxRetries(0).Do(ctx)
 	if err := result.Error(); err != nil {
 		if lost := (*url.Error)(nil); errors.As(err, &lost) {
-			return nil, fmt.Errorf("%w: %w", errUnanswered, lost.Err)
+			return fmt.Errorf("%w: %w", errUnanswered, lost.Err)
 		}
-		return nil, err
+		return err
 	}
-	data, _ := result.Raw()
-	o := &unstructured.Unstructured{}
-	if json.Unmarshal(data, &o.Object) != nil {
-		return nil, fmt.Errorf("%w: what came back is not JSON", errUnanswered)
+	var into any = answer
+	if whole, ok := answer.(*unstructured.Unstructured); ok {
+		into = &whole.Object // its own decoder reads the text several times
 	}
-	return o, nil
+	if data, _ := result.Raw(); json.Unmarshal(data, into) != nil {
+		return fmt.Errorf("%w: what came back is not an object in JSON", errUnanswered)
+	}
+	return nil
 }

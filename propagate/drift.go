@@ -98,7 +98,7 @@ func (w *work) dueFields(ctx context.Context) (fields.Set, error) {
 	case err != nil:
 		return nil, err
 	}
-	return fields.Parse(ownFields(answer)), nil
+	return fields.Parse(ownFields(answer).Value()), nil
 }
 
 // leaveDrift decides whether a change stays for now, and if so says who made it.
@@ -154,9 +154,9 @@ func (w *work) stillDiffers(ctx context.Context, d *drift) (bool, error) {
 }
 
 func culprit(live *unstructured.Unstructured, lost fields.Path) string {
-	for _, entry := range managers(live) {
-		if name, _ := entry["manager"].(string); !isOwnEntry(entry) && fields.Parse(entryFields(entry)).Has(lost) {
-			return name + " has changed " + lost.String()
+	for _, m := range managers(live) {
+		if !m.isHanse() && fields.Parse(m.fields().Value()).Has(lost) {
+			return m.name + " has changed " + lost.String()
 		}
 	}
 	return "somebody has changed or removed " + lost.String()

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -24,12 +26,17 @@ type stray struct{ parent, child Ref }
 
 func (m *Member) view() membercache.View[*record] {
 	return membercache.View[*record]{
-		LabelSelector: labels.Set{v1alpha1.LabelInstallation: m.options.InstallationID}.String(),
-		Reduce:        m.reduce,
-		Index:         func(r *record) []string { return r.parents },
-		OnEvent:       m.onEvent,
-		OnStatus:      m.onStatus,
+		LabelSelector:  labels.Set{v1alpha1.LabelInstallation: m.options.InstallationID}.String(),
+		Reduce:         reducing[*unstructured.Unstructured](m),
+		ReduceMetadata: reducing[*metav1.PartialObjectMetadata](m),
+		Index:          func(r *record) []string { return r.parents },
+		OnEvent:        m.onEvent,
+		OnStatus:       m.onStatus,
 	}
+}
+
+func reducing[T object](m *Member) func(T, membercache.Resource, membercache.Detail) *record {
+	return func(o T, r membercache.Resource, d membercache.Detail) *record { return m.reduce(o, r, d) }
 }
 
 func refOf(gvk schema.GroupVersionKind, r *record) Ref {

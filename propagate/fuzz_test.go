@@ -49,7 +49,7 @@ func FuzzChild(f *testing.F) {
 			t.Errorf("the mark of %+v reads as %+v", child.ref, ref)
 		}
 		if again, err := NewChild(child.Object(), options); err != nil || again.hash != child.hash {
-			t.Errorf("%s became %+v: %v", child.body, again, err)
+			t.Errorf("%s became %+v: %v", child.body.text, again, err)
 		}
 	})
 }

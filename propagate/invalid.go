@@ -14,7 +14,7 @@ import (
 )
 
 // overcome tries the ways past an update that the member calls invalid. It returns errStale if one was taken.
-func (w *work) overcome(ctx context.Context, o *unstructured.Unstructured, refusal error) error {
+func (w *work) overcome(ctx context.Context, sent outgoing, refusal error) error {
 	decided := w.record
 	if err := w.refresh(ctx); err != nil {
 		return err
@@ -22,9 +22,9 @@ func (w *work) overcome(ctx context.Context, o *unstructured.Unstructured, refus
 	if w.record == nil || w.record.uid != decided.uid || !slices.Equal(w.record.parents, decided.parents) {
 		return errStale
 	}
-	if changes := withoutDefaults(o, w.live, refusal); changes != nil {
+	if changes := withoutDefaults(sent.whole(), w.live, refusal); changes != nil {
 		w.state.failed = true
-		if _, err := w.carefully(func(dryRun bool) (*unstructured.Unstructured, error) {
+		if _, err := w.carefully(func(dryRun bool) (object, error) {
 			return w.client().patch(ctx, w.record, changes, dryRun)
 		}); err == nil {
 			return errStale
@@ -45,7 +45,7 @@ func (w *work) replace(ctx context.Context) error {
 		}
 		return err
 	}
-	_, err := w.carefully(func(dryRun bool) (*unstructured.Unstructured, error) { return w.client().delete(ctx, w.record, dryRun) })
+	_, err := w.carefully(func(dryRun bool) (object, error) { return w.client().delete(ctx, w.record, dryRun) })
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"hanse.dev/hanse/membercache"
 	"hanse.dev/hanse/propagate/internal/manifest"
@@ -31,14 +30,8 @@ type Marks struct {
 // MarksOf reads an object of the cluster with that id. The object must have its kind.
 func (i Installation) MarksOf(object *metav1.PartialObjectMetadata, clusterID string) Marks {
 	gvk := object.GroupVersionKind()
-	o := &unstructured.Unstructured{}
-	o.SetGroupVersionKind(gvk)
-	o.SetNamespace(object.Namespace)
-	o.SetName(object.Name)
-	o.SetLabels(object.Labels)
-	o.SetAnnotations(object.Annotations)
 	w := &work{pass: i.pass(&Target{}, clusterID), ref: Ref{gvk.Group, gvk.Kind, object.Namespace, object.Name}}
-	w.record = w.member.reduce(o, membercache.Resource{GroupVersionResource: gvk.GroupVersion().WithResource("")}, membercache.Metadata)
+	w.record = w.member.reduce(object, membercache.Resource{GroupVersionResource: gvk.GroupVersion().WithResource("")}, membercache.Metadata)
 	marks := Marks{Kept: w.orphans(), Tier: int(tierOf(gvk.GroupKind()))}
 	for _, mark := range w.record.parents {
 		parent, valid := parseMark(mark)

@@ -31,8 +31,8 @@ type Options struct {
 	// HostID is the host's cluster id. If the member has it too, HostNamespace and the host's sources stay untouched.
 	HostID, HostNamespace string
 
-	// Report is called with each result that differs from the one before.
-	Report func(Result)
+	// Report is called with each result that differs from the one before. It must not change it.
+	Report func(*Result)
 	// Stray is called for a child whose parent has no target here.
 	Stray func(parent, child Ref)
 	// Woke is called with the number of parents that a child, or the member's state, has woken.
@@ -85,7 +85,7 @@ type slot struct {
 	jobs     jobLog
 	wary     bool // it comes from before the start, so a write that is due may be one that has failed before
 	failures int
-	last     Result
+	last     *Result
 }
 
 // New returns a Member that propagates through cache once it is started.

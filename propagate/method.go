@@ -138,9 +138,7 @@ func (w *work) differs(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	whole := w.client()
-	whole.metadataOnly = false
-	answer, err := whole.apply(ctx, o, true)
+	answer, err := w.client().tryApply(ctx, o)
 	switch {
 	case apierrors.IsConflict(err):
 		return false, w.stale(ctx)
@@ -161,7 +159,7 @@ func SameContent(a, b *unstructured.Unstructured) bool {
 		if err != nil {
 			return nil
 		}
-		return child.body
+		return child.body.text
 	}
 	first := content(a)
 	return first != nil && bytes.Equal(first, content(b))

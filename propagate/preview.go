@@ -230,18 +230,18 @@ func (w *work) dryUpdate(ctx context.Context, owners []string) (*unstructured.Un
 		return nil, named(w, err)
 	}
 	o.SetResourceVersion("") // a busy status must not fail a dry run
-	return w.client().apply(ctx, o, true)
+	return w.client().tryApply(ctx, o)
 }
 
 func (v *previewing) create(ctx context.Context, w *work) (string, *unstructured.Unstructured, error) {
 	if _, ran := w.jobRan(); ran || w.child.options.IfExists {
 		return "", nil, nil
 	}
-	o := w.marked(w.child.Object(), []string{w.slot.mark})
+	o := w.outgoing([]string{w.slot.mark})
 	err := named(w, w.checkIgnored(ctx, o))
 	var after *unstructured.Unstructured
 	if err == nil {
-		after, err = w.client().apply(ctx, o, true)
+		after, err = w.client().tryApply(ctx, o)
 	}
 	if missingNamespace(err) && (w.target.Parent.Namespace != "" || slices.ContainsFunc(v.coming, func(c *Child) bool {
 		return c.ref.GroupKind() == namespaceKind && c.ref.Name == w.ref.Namespace
@@ -264,7 +264,7 @@ func (v *previewing) children(ctx context.Context, p *pass, gvk schema.GroupVers
 	ctx, cancel := context.WithTimeout(ctx, v.Timeout)
 	defer cancel()
 	c := all.client()
-	list, err := c.do(ctx, c.request(http.MethodGet).Param("labelSelector", v1alpha1.LabelInstallation+"="+v.InstallationID).
+	list, err := c.read(ctx, c.request(http.MethodGet).Param("labelSelector", v1alpha1.LabelInstallation+"="+v.InstallationID).
 		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"))
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -43,24 +44,29 @@ type summary struct {
 	readyReplicas int32
 }
 
-func (m *Member) reduce(o *unstructured.Unstructured, resource membercache.Resource, detail membercache.Detail) *record {
+// object is an object as a member has returned it: *unstructured.Unstructured, or *metav1.PartialObjectMetadata where nothing reads more.
+type object interface {
+	metav1.Object
+	schema.ObjectKind
+}
+
+func (m *Member) reduce(o object, resource membercache.Resource, detail membercache.Detail) *record {
 	annotations := o.GetAnnotations()
 	r := &record{resourceVersion: o.GetResourceVersion(), summary: summary{
-		key:           types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()},
-		uid:           o.GetUID(),
-		installation:  o.GetLabels()[v1alpha1.LabelInstallation],
-		terminating:   o.GetDeletionTimestamp() != nil,
-		hash:          annotations[v1alpha1.AnnotationHash],
-		node:          annotations[v1alpha1.AnnotationNode],
-		deletion:      v1alpha1.DeletionPolicy(annotations[v1alpha1.AnnotationDeletionPolicy]),
-		fields:        unique.Make(ownFields(o)),
-		health:        health.Of(o, resource.HasStatus),
-		readyReplicas: countAt(o.Object, "status", "readyReplicas"),
+		key:          types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()},
+		uid:          o.GetUID(),
+		installation: o.GetLabels()[v1alpha1.LabelInstallation],
+		terminating:  o.GetDeletionTimestamp() != nil,
+		hash:         annotations[v1alpha1.AnnotationHash],
+		node:         annotations[v1alpha1.AnnotationNode],
+		deletion:     v1alpha1.DeletionPolicy(annotations[v1alpha1.AnnotationDeletionPolicy]),
+		fields:       ownFields(o),
+		health:       health.Status{State: v1alpha1.StateReady},
 	}}
 	if r.installation == m.options.InstallationID {
 		r.installation = m.options.InstallationID // one copy for all
 	}
-	self := Ref{resource.Group, o.GetKind(), r.key.Namespace, r.key.Name}
+	self := Ref{resource.Group, o.GroupVersionKind().Kind, r.key.Namespace, r.key.Name}
 	r.marked = annotations[v1alpha1.AnnotationChild] == self.mark()
 	r.halfTaken = r.marked && halfTaken(o, r.fields.Value(), annotations)
 	if r.marked && (r.installation == "" || r.installation == m.options.InstallationID) {
@@ -68,48 +74,23 @@ func (m *Member) reduce(o *unstructured.Unstructured, resource membercache.Resou
 			r.parents = nil
 		}
 	}
-	if detail == membercache.Whole {
-		whole := &unstructured.Unstructured{Object: o.Object}
-		managed, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "managedFields")
-		whole.SetManagedFields(nil)
-		r.object, _ = json.Marshal(whole.Object) // it came from JSON
-		if metadata, ok := o.Object["metadata"].(map[string]any); ok && managed != nil {
-			metadata["managedFields"] = managed
+	if whole, ok := o.(*unstructured.Unstructured); ok {
+		r.health, r.readyReplicas = health.Of(whole, resource.HasStatus), countAt(whole.Object, "status", "readyReplicas")
+		if detail == membercache.Whole {
+			r.object = withoutManagers(whole)
 		}
 	}
 	return r
 }
 
-// managers returns the entries of managedFields without the conversion that GetManagedFields pays for on every event.
-func managers(o *unstructured.Unstructured) []map[string]any {
-	value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "managedFields")
-	list, _ := value.([]any)
-	entries := make([]map[string]any, 0, len(list))
-	for _, item := range list {
-		if entry, ok := item.(map[string]any); ok {
-			entries = append(entries, entry)
-		}
+func withoutManagers(o *unstructured.Unstructured) []byte {
+	metadata, _ := o.Object["metadata"].(map[string]any)
+	if managed, has := metadata["managedFields"]; has {
+		delete(metadata, "managedFields")
+		defer func() { metadata["managedFields"] = managed }()
 	}
-	return entries
-}
-
-func isOwnEntry(entry map[string]any) bool {
-	return entry["manager"] == v1alpha1.FieldManager && entry["operation"] == string(metav1.ManagedFieldsOperationApply) &&
-		entry["subresource"] == nil
-}
-
-func entryFields(entry map[string]any) string {
-	text, _ := json.Marshal(entry["fieldsV1"]) // it came from JSON
-	return string(text)
-}
-
-func ownFields(o *unstructured.Unstructured) string {
-	for _, entry := range managers(o) {
-		if isOwnEntry(entry) {
-			return entryFields(entry)
-		}
-	}
-	return ""
+	encoded, _ := json.Marshal(o.Object) // it came from JSON
+	return encoded
 }
 
 // same reports whether no sync could tell two records apart.

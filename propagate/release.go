@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/propagate/internal/manifest"
@@ -85,7 +84,7 @@ func (w *work) going() outcome {
 }
 
 // farewell chooses the request that ends the parent's part in an object that it owns.
-func (w *work) farewell(ctx context.Context) func(dryRun bool) (*unstructured.Unstructured, error) {
+func (w *work) farewell(ctx context.Context) func(dryRun bool) (object, error) {
 	others := slices.DeleteFunc(slices.Clone(w.record.parents), func(mark string) bool { return mark == w.slot.mark })
 	if heir := w.member.heir(w.ref, w.slot); len(others) == 0 && heir != "" {
 		others = []string{heir}
@@ -102,9 +101,9 @@ func (w *work) farewell(ctx context.Context) func(dryRun bool) (*unstructured.Un
 		annotations[v1alpha1.AnnotationOrphanedFrom] = w.slot.mark
 		metadata["labels"] = map[string]any{v1alpha1.LabelInstallation: nil}
 	default:
-		return func(dryRun bool) (*unstructured.Unstructured, error) { return w.client().delete(ctx, w.record, dryRun) }
+		return func(dryRun bool) (object, error) { return w.client().delete(ctx, w.record, dryRun) }
 	}
-	return func(dryRun bool) (*unstructured.Unstructured, error) {
+	return func(dryRun bool) (object, error) {
 		return w.client().patch(ctx, w.record, map[string]any{"metadata": metadata}, dryRun)
 	}
 }

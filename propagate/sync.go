@@ -100,7 +100,7 @@ func (p *pass) run(ctx context.Context) outcome {
 	}
 	p.isHost = p.member.options.HostID != "" && p.member.options.HostID == p.conn.ClusterID()
 	// An observer's targets follow its children, so a fight brings new ones by itself.
-	if p.target != p.slot.last.Target && p.target.Observer == nil {
+	if last := p.slot.last; (last == nil || last.Target != p.target) && p.target.Observer == nil {
 		p.slot.endFights()
 	}
 	wanted, problem := p.plan(ctx)
@@ -183,9 +183,8 @@ func (m *Member) finish(p *pass, o outcome) {
 	}
 	m.mu.Unlock()
 
-	last := s.last
-	s.last = result
-	if last.Target != result.Target || !reflect.DeepEqual(last, result) {
+	if s.last == nil || s.last.Target != result.Target || !reflect.DeepEqual(s.last, result) {
+		s.last = result
 		m.options.Report(result)
 	}
 	if p.target.Observer != nil {
@@ -193,11 +192,11 @@ func (m *Member) finish(p *pass, o outcome) {
 	}
 }
 
-func (p *pass) result(o outcome) Result {
+func (p *pass) result(o outcome) *Result {
 	kinds := slices.SortedFunc(slices.Values(p.kinds), func(a, b schema.GroupKind) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
 	})
-	r := Result{
+	r := &Result{
 		Target: p.target, Provisional: o.provisional, State: o.state, Reason: o.reason, Message: o.message,
 		Applied: o.applied, Unsettled: o.unsettled, PruneWaiting: p.pruneWaiting, Scale: p.scale, Kinds: kinds, Jobs: p.slot.jobs.list(),
 	}

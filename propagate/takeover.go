@@ -2,12 +2,11 @@ package propagate
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/propagate/internal/fields"
@@ -16,17 +15,17 @@ import (
 // ownAlone takes the fields that Hanse has applied away from the managers that had the same values: a field that
 // they still co-owned would stay when the parent drops it. Those that apply keep their share, unless Hanse has been
 // told to take over from them.
-func (w *work) ownAlone(ctx context.Context, applied *unstructured.Unstructured, tries int) error {
+func (w *work) ownAlone(ctx context.Context, applied object, tries int) error {
 	metadata := map[string]any{}
-	if entries, shared := withoutShares(applied, w.record.fields.Value(), w.state.adopting); shared {
-		metadata["managedFields"] = entries
+	if own := w.record.fields.Value(); shared(applied, own, w.state.adopting) {
+		metadata["managedFields"] = withoutShares(applied, own, w.state.adopting)
 	}
 	if applied.GetAnnotations()[v1alpha1.AnnotationOrphanedFrom] != "" {
 		metadata["annotations"] = map[string]any{v1alpha1.AnnotationOrphanedFrom: nil}
 	}
 	var err error
 	if len(metadata) > 0 {
-		_, err = w.carefully(func(dryRun bool) (*unstructured.Unstructured, error) {
+		_, err = w.carefully(func(dryRun bool) (object, error) {
 			return w.client().patch(ctx, w.record, map[string]any{"metadata": metadata}, dryRun)
 		})
 	}
@@ -58,32 +57,39 @@ func (w *work) finishTakeover(ctx context.Context) error {
 
 // halfTaken recognises a child that ownAlone has yet to visit. An update owns only what it changes, so a manager
 // that updates comes to share a field with Hanse only by Hanse's apply.
-func halfTaken(o *unstructured.Unstructured, own string, annotations map[string]string) bool {
-	_, shared := withoutShares(o, own, false)
-	return shared || annotations[v1alpha1.AnnotationOrphanedFrom] != ""
+func halfTaken(o object, own string, annotations map[string]string) bool {
+	return shared(o, own, false) || annotations[v1alpha1.AnnotationOrphanedFrom] != ""
 }
 
-// withoutShares returns the object's managedFields with Hanse's own fields in no other entry, and whether any was.
-func withoutShares(o *unstructured.Unstructured, own string, fromAppliers bool) (entries []map[string]any, shared bool) {
-	var ours fields.Set
-	for _, entry := range managers(o) {
-		applies := entry["operation"] == string(metav1.ManagedFieldsOperationApply)
-		if isOwnEntry(entry) || entry["subresource"] == "status" || applies && !fromAppliers {
-			entries = append(entries, entry)
-			continue
+// shared reports whether another manager has some of Hanse's own fields, and has to give them up.
+func shared(o object, own string, fromAppliers bool) bool {
+	return slices.ContainsFunc(managers(o), func(m manager) bool {
+		_, shares := m.without(own, fromAppliers)
+		return shares
+	})
+}
+
+// withoutShares returns the object's managedFields with Hanse's own fields in no other entry.
+func withoutShares(o object, own string, fromAppliers bool) (entries []metav1.ManagedFieldsEntry) {
+	for _, entry := range o.GetManagedFields() {
+		rest, shares := managerOf(entry).without(own, fromAppliers)
+		if shares {
+			text, _ := json.Marshal(rest) // maps of strings always encode
+			entry.FieldsV1 = metav1.NewFieldsV1(string(text))
 		}
-		if ours == nil {
-			ours = fields.Parse(own)
-		}
-		theirs := fields.Parse(entryFields(entry))
-		rest := theirs.Minus(ours)
-		if theirs.Minus(rest) != nil {
-			entry, shared = maps.Clone(entry), true
-			entry["fieldsV1"] = rest
-		}
-		if rest != nil {
+		if !shares || rest != nil {
 			entries = append(entries, entry)
 		}
 	}
-	return entries, shared
+	return entries
+}
+
+// without reports whether a manager has to give up some of Hanse's own fields, and if so what it is left with.
+func (m manager) without(own string, fromAppliers bool) (rest fields.Set, shares bool) {
+	if m.isHanse() || m.subresource == "status" || m.applies() && !fromAppliers {
+		return nil, false
+	}
+	theirs := fields.Parse(m.fields().Value())
+	rest = theirs.Minus(fields.Parse(own))
+	return rest, theirs.Minus(rest) != nil
 }

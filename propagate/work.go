@@ -102,7 +102,7 @@ func (w *work) refresh(ctx context.Context) error {
 }
 
 // wrote takes the answer to a write as the newest record. Nil is the answer to a deletion.
-func (w *work) wrote(answer *unstructured.Unstructured) {
+func (w *work) wrote(answer object) {
 	done := write{record: w.record, deleted: true}
 	if answer != nil {
 		done = write{record: w.member.reduce(answer, w.Resource, w.detail)}
@@ -122,7 +122,7 @@ func (w *work) wrote(answer *unstructured.Unstructured) {
 }
 
 // carefully tries a write as a dry run first if it may well be refused.
-func (w *work) carefully(write func(dryRun bool) (*unstructured.Unstructured, error)) (*unstructured.Unstructured, error) {
+func (w *work) carefully(write func(dryRun bool) (object, error)) (object, error) {
 	if w.state.failed {
 		if _, err := write(true); err != nil && !refusesDryRun(err) {
 			return nil, err

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/e2e/internal/proxy"
 )
 
 const writers = 16
@@ -61,16 +62,22 @@ func (r *rig) create(ctx context.Context, name string, revision int) error {
 }
 
 func (r *rig) edit(ctx context.Context, name string, revision int) error {
+	_, err := r.editAt(ctx, name, revision)
+	return err
+}
+
+// editAt also returns when the host answered.
+func (r *rig) editAt(ctx context.Context, name string, revision int) (answered time.Time, err error) {
 	resource, path := parents, "/spec/manifests/0/data/revision"
 	if r.controller == nil {
 		resource, path = configMaps, "/data/revision"
 	}
 	patch := fmt.Appendf(nil, `[{"op":"replace","path":%q,"value":"%d"}]`, path, revision)
-	_, err := r.host.objects.Resource(resource).Namespace(namespace).Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{})
-	if err != nil || r.controller != nil {
-		return err
+	_, err = r.host.objects.Resource(resource).Namespace(namespace).Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	if answered = time.Now(); err != nil || r.controller != nil {
+		return answered, err
 	}
-	return r.applyEverywhere(ctx, name, revision)
+	return answered, r.applyEverywhere(ctx, name, revision)
 }
 
 func (r *rig) applyEverywhere(ctx context.Context, name string, revision int) error {
@@ -145,14 +152,30 @@ func (r *rig) timeEdit(ctx context.Context, observers []*observer, name string, 
 	return milliseconds(took), err
 }
 
+// editTimes has the milliseconds of each edit, and of its three parts: until the host's answer, from then until the last member has
+// been sent its request, and from then until every member shows the edit.
+type editTimes struct{ whole, host, between, members []float64 }
+
 // timeEdits makes the latency scenario's edits, one after another and each to another object.
-func (r *rig) timeEdits(ctx context.Context) ([]float64, error) {
-	times := make([]float64, r.count(50))
-	for i := range times {
-		var err error
-		if times[i], err = r.timeEdit(ctx, r.observers, nameOf(i), r.nextRevision()); err != nil {
-			return nil, err
+func (r *rig) timeEdits(ctx context.Context) (times editTimes, err error) {
+	r.resetRequests()
+	for i := range r.count(50) {
+		name, revision, start := nameOf(i), r.nextRevision(), time.Now()
+		answered, err := r.editAt(ctx, name, revision)
+		if err != nil {
+			return times, err
 		}
+		took, err := delay(ctx, r.observers, name, revision, start)
+		if err != nil {
+			return times, err
+		}
+		var sent time.Duration
+		for _, write := range writes(r.members, proxy.Name(name)) {
+			sent = max(sent, write.Time.Sub(start))
+		}
+		times.whole, times.host = append(times.whole, milliseconds(took)), append(times.host, milliseconds(answered.Sub(start)))
+		times.between = append(times.between, milliseconds(sent-answered.Sub(start)))
+		times.members = append(times.members, milliseconds(took-sent))
 	}
 	return times, nil
 }

@@ -70,9 +70,13 @@ func (t *trial) latency(ctx context.Context, r *rig) error {
 	if err := r.converge(ctx); err != nil {
 		return err
 	}
-	t.add("median", median(times), "ms").against("direct", t.direct.latency).atMost(1.3)
-	t.add("worst", slices.Max(times), "ms")
-	t.add("host writes for an edit", r.hostWrites()/float64(len(times)), "").atMost(1.1)
+	direct := t.direct.edits
+	t.add("median", median(times.whole), "ms").against("direct", median(direct.whole)).atMost(1.3)
+	t.add("until the host answers", median(times.host), "ms").against("direct", median(direct.host))
+	t.add("then until the members are asked", median(times.between), "ms").against("direct", median(direct.between))
+	t.add("then until they show it", median(times.members), "ms").against("direct", median(direct.members))
+	t.add("worst", slices.Max(times.whole), "ms")
+	t.add("host writes for an edit", r.hostWrites()/float64(len(times.whole)), "").atMost(1.1)
 	return nil
 }
 
@@ -92,7 +96,7 @@ func (t *trial) drift(ctx context.Context, r *rig) error {
 		}
 		times[i] = milliseconds(took)
 	}
-	t.add("median repair", median(times), "ms").against("direct latency", t.direct.latency).atMost(1)
+	t.add("median repair", median(times), "ms").against("direct latency", median(t.direct.edits.whole)).atMost(1)
 	return r.converge(ctx)
 }
 

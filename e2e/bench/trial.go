@@ -58,8 +58,9 @@ type trial struct {
 	scenario string
 
 	direct struct {
-		fanOut             time.Duration
-		serverCPU, latency float64
+		fanOut    time.Duration
+		serverCPU float64
+		edits     editTimes
 	}
 	standard    fanOutCost
 	restartTime time.Duration
@@ -115,13 +116,12 @@ func (t *trial) directClient(ctx context.Context, r *rig) error {
 	if err := errors.Join(err, sleep(ctx, stillness)); err != nil {
 		return err
 	}
-	times, err := r.timeEdits(ctx)
-	if err != nil {
+	if t.direct.edits, err = r.timeEdits(ctx); err != nil {
 		return err
 	}
-	t.direct.serverCPU, t.direct.latency = after.cpu-before.cpu, median(times)
+	t.direct.serverCPU = after.cpu - before.cpu
 	t.progress("    fan-out %s s, servers' CPU %s s, latency %s ms",
-		number(t.direct.fanOut.Seconds()), number(t.direct.serverCPU), number(t.direct.latency))
+		number(t.direct.fanOut.Seconds()), number(t.direct.serverCPU), number(median(t.direct.edits.whole)))
 	return nil
 }
 

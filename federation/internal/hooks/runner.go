@@ -167,12 +167,12 @@ func (r *runner) loading() bool {
 func (r *runner) Wake(ref propagate.Ref) { r.queue.Enqueue(ref, rounds.Urgent, 0) }
 
 // Report implements roster.Owner. It wakes the link at once, so that no round takes it for finished before it has seen the children.
-func (r *runner) Report(member *roster.Member, result propagate.Result) {
+func (r *runner) Report(member *roster.Member, result *propagate.Result) {
 	if p := r.parent(result.Target.Parent); p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if l := p.links[member.Name]; l != nil && l.member == member && l.target == result.Target {
-			l.result = &result
+			l.result = result
 			l.wake()
 		}
 	}

@@ -55,7 +55,7 @@ func (c *Controller) changed(kind string, old, cur v1alpha1.Parent, initial bool
 		roster.Woke(roster.CauseParent, 1)
 		c.queue.Enqueue(ref, rounds.Urgent, 0)
 	case !equality.Semantic.DeepEqual(old.GetStatus(), cur.GetStatus()):
-		if p := c.parent(ref); p == nil || !p.wrote(cur.GetStatus()) {
+		if p := c.parent(ref); p == nil || !p.echoes(cur.GetStatus()) {
 			c.queue.Enqueue(ref, rounds.Reporting, 0)
 		}
 	}
@@ -72,7 +72,7 @@ func edited(old, cur v1alpha1.Parent) bool {
 func (c *Controller) Wake(ref propagate.Ref) { c.queue.Enqueue(ref, rounds.Urgent, 0) }
 
 // Report implements roster.Owner. Results that come together share a round: only the last one is in a hurry.
-func (c *Controller) Report(member *roster.Member, result propagate.Result) {
+func (c *Controller) Report(member *roster.Member, result *propagate.Result) {
 	ref := result.Target.Parent
 	p := c.parent(ref)
 	if p == nil {

@@ -77,6 +77,9 @@ func (r *round) writeStatus(ctx context.Context, m *merged) error {
 	if err := set(ctx, r, "/status", status); err != nil {
 		return err
 	}
+	r.parent.mu.Lock()
+	r.known = r.sent
+	r.parent.mu.Unlock()
 	if len(status.Members) < len(r.links) && !r.deleting() {
 		r.again(rounds.Routine, 0) // the next round lets go of the members that have confirmed
 	}

@@ -35,10 +35,9 @@ type parent struct {
 	// crdChecked is set once it is known that the parent's deletion is not that of its CRD.
 	crdChecked bool
 
-	// version is the resource version after the last write. Until the cache has it, the two fields after it are newer.
+	// version is the resource version after the last write. Until the cache has it, finalized and known are newer.
 	version   string
 	finalized bool
-	stored    *v1alpha1.ParentStatus
 	wroteAny  time.Time
 	conflicts int       // in a row
 	written   time.Time // when the status was last written
@@ -48,8 +47,9 @@ type parent struct {
 	// overflowed is a resource version at which the host could not store the status.
 	overflowed string
 
-	// mu guards sent, the links' results, and changes to links and their targets.
+	// mu guards known, sent, the links' results, and changes to links and their targets.
 	mu      sync.Mutex
+	known   *v1alpha1.ParentStatus // the newest status that the host is known to have
 	sent    *v1alpha1.ParentStatus // the last status sent, whose echo is no news
 	links   map[string]*link
 	awaited int // links without a verdict
@@ -65,14 +65,22 @@ type link struct {
 	latest, verdict *propagate.Result
 }
 
-func (p *parent) wrote(status *v1alpha1.ParentStatus) bool {
+// echoes reports whether a status from the cache is the one last sent. If so, the cache's copy serves from now on.
+func (p *parent) echoes(status *v1alpha1.ParentStatus) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return equality.Semantic.DeepEqual(p.sent, status)
+	if !equality.Semantic.DeepEqual(p.sent, status) {
+		return false
+	}
+	if p.known == p.sent {
+		p.known = status
+	}
+	p.sent = status
+	return true
 }
 
 // take files a result, unless it answers a target that has been replaced.
-func (p *parent) take(member *roster.Member, result propagate.Result) (taken bool, awaited int) {
+func (p *parent) take(member *roster.Member, result *propagate.Result) (taken bool, awaited int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := p.links[member.Name]
@@ -85,12 +93,12 @@ func (p *parent) take(member *roster.Member, result propagate.Result) (taken boo
 	if l.verdict != nil && l.verdict.Gone && result.State == v1alpha1.StateUnreachable {
 		return false, p.awaited // a member that has confirmed may be shut down
 	}
-	l.latest = &result
+	l.latest = result
 	if !result.Provisional {
 		if l.verdict == nil {
 			p.awaited--
 		}
-		l.verdict = &result
+		l.verdict = result
 	}
 	return true, p.awaited
 }

@@ -25,6 +25,8 @@ type round struct {
 	*parent
 	object v1alpha1.Parent
 	spec   *v1alpha1.ParentSpec
+	// stored is the status that the host has, which may be newer than the object's.
+	stored *v1alpha1.ParentStatus
 	now    time.Time
 
 	// What the round has found, in the order in which it finds it.
@@ -91,11 +93,13 @@ func (c *Controller) newRound(ref propagate.Ref, object v1alpha1.Parent) *round 
 		c.parents[ref] = p
 		c.mu.Unlock()
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), p.version); err != nil || order >= 0 || p.hostWasRestored() {
-		p.version, p.finalized, p.stored = object.GetResourceVersion(), hasFinalizer(object), object.GetStatus()
+		p.version, p.finalized, p.known = object.GetResourceVersion(), hasFinalizer(object), object.GetStatus()
 	}
-	p.inherited = p.inherited && p.stored.ObservedGeneration == object.GetGeneration()
-	return &round{Controller: c, parent: p, object: object, spec: object.GetSpec(), now: time.Now()}
+	p.inherited = p.inherited && p.known.ObservedGeneration == object.GetGeneration()
+	return &round{Controller: c, parent: p, object: object, spec: object.GetSpec(), stored: p.known, now: time.Now()}
 }
 
 // hostWasRestored guesses why the cache is still behind the last write: resource versions have gone backwards.

@@ -19,7 +19,7 @@ import (
 // roundOn returns the round of a parent whose members have all given the same result.
 func roundOn(members int, result propagate.Result) *round {
 	object := &v1alpha1.FederatedResource{}
-	r := &round{object: object, spec: &object.Spec, now: time.Now(), parent: &parent{stored: &object.Status, links: map[string]*link{}}}
+	r := &round{object: object, spec: &object.Spec, now: time.Now(), stored: &object.Status, parent: &parent{links: map[string]*link{}}}
 	for i := range members {
 		name, target := fmt.Sprintf("%s-%04d", strings.Repeat("m", 58), i), &propagate.Target{}
 		r.links[name] = &link{target: target, latest: &result}

@@ -31,7 +31,7 @@ type Owner interface {
 	// Wake asks for a parent to be placed again.
 	Wake(parent propagate.Ref)
 	// Report passes on a member's result.
-	Report(member *Member, result propagate.Result)
+	Report(member *Member, result *propagate.Result)
 	// Stray says that a member has a child of a parent that has no target there.
 	Stray(parent propagate.Ref)
 	// Gone reports whether a parent surely does not exist.
