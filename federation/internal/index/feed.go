@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/sieve"
 )
 
 // Feed brings one member's nodes into the index. One that has been closed or replaced does nothing, so a late event is harmless.
@@ -112,7 +113,7 @@ func (f *Feed) apply(changes []nodeChange, state placement.NodeState) {
 		if m == nil || old == c.node || old != nil && c.node != nil && old.Equal(c.node) {
 			continue
 		}
-		for q := range m.sieve.find(changeOfNode(old, c.node)) {
+		for q := range m.sieve.Find(changeOfNode(old, c.node)) {
 			if was, is := q.rule.Match(old), q.rule.Match(c.node); was != is {
 				e := effectOn(q)
 				if q.replace(was, is); q.eachNode {
@@ -127,14 +128,14 @@ func (f *Feed) apply(changes []nodeChange, state placement.NodeState) {
 	}
 }
 
-func changeOfNode(old, cur *placement.Node) *change {
+func changeOfNode(old, cur *placement.Node) *sieve.Change {
 	labels := func(n *placement.Node) map[string]string {
 		if n == nil {
 			return nil
 		}
 		return maps.Collect(n.Labels())
 	}
-	return changeOf("", labels(old), labels(cur), old == nil || cur == nil || !slices.Equal(old.Taints(), cur.Taints()))
+	return sieve.ChangeOf("", labels(old), labels(cur), old == nil || cur == nil || !slices.Equal(old.Taints(), cur.Taints()))
 }
 
 func (x *Index) wakeAsking(m *member, q *query, event *effect) {

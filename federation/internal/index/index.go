@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/sieve"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -41,7 +42,7 @@ type Index struct {
 	namespaces map[string]map[string]string
 	parents    map[propagate.Ref]*entry
 	tenants    map[string]map[*entry]struct{} // by namespace
-	sieve      sieve[*entry]
+	sieve      sieve.Sieve[*entry]
 	// failing holds the parents with failover, and census counts the members by their health.
 	failing map[*entry]struct{}
 	census  map[placement.Health]int
@@ -81,7 +82,7 @@ func New(o Options) *Index {
 		namespaces: map[string]map[string]string{},
 		parents:    map[propagate.Ref]*entry{},
 		tenants:    map[string]map[*entry]struct{}{},
-		sieve:      sieve[*entry]{},
+		sieve:      sieve.Sieve[*entry]{},
 		failing:    map[*entry]struct{}{},
 		census:     map[placement.Health]int{},
 	}

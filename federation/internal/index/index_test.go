@@ -11,6 +11,7 @@ import (
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/sieve"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -155,7 +156,7 @@ func TestOnlyParentsThatReadAChangeAreLookedAt(t *testing.T) {
 	}
 	old, cur := labelled("a", "env", "prod", "tenant", "t50"), labelled("a", "env", "dev", "tenant", "t50")
 	for _, whole := range []bool{false, true} {
-		if found := len(r.sieve.find(changeOf("a", old.Labels, cur.Labels, whole))); found < 10 || found > 20 {
+		if found := len(r.sieve.Find(sieve.ChangeOf("a", old.Labels, cur.Labels, whole))); found < 10 || found > 20 {
 			t.Errorf("a change that affects 10 parents finds %d", found)
 		}
 	}

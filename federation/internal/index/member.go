@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/sieve"
 )
 
 type member struct {
@@ -16,7 +17,7 @@ type member struct {
 	// queries are the distinct questions about this member's nodes, by key, and asking says whose they are.
 	queries map[string]*query
 	asking  map[*entry]*query
-	sieve   sieve[*query]
+	sieve   sieve.Sieve[*query]
 }
 
 // SetMember adds or updates a member.
@@ -34,9 +35,9 @@ func (x *Index) SetMember(cur *placement.Member) {
 	if !whole && maps.Equal(old.Labels, cur.Labels) && maps.Equal(old.Annotations, cur.Annotations) {
 		return // the old pointer stays, and with it every memo that is keyed by it
 	}
-	c := changeOf(cur.Name, old.Labels, cur.Labels, whole)
-	c.annotations(old.Annotations, cur.Annotations)
-	candidates := x.sieve.find(c)
+	c := sieve.ChangeOf(cur.Name, old.Labels, cur.Labels, whole)
+	c.Annotations(old.Annotations, cur.Annotations)
+	candidates := x.sieve.Find(c)
 	if whole {
 		// A drain also hurries the parents that are leaving, whose anchors the member may no longer have.
 		for e := range m.standings {
@@ -59,12 +60,12 @@ func (x *Index) join(cur *placement.Member) {
 		standings: map[*entry]placement.Standing{},
 		queries:   map[string]*query{},
 		asking:    map[*entry]*query{},
-		sieve:     sieve[*query]{},
+		sieve:     sieve.Sieve[*query]{},
 	}
 	x.members[cur.Name] = m
 	x.census[m.health]++
 	x.survey()
-	for e := range x.sieve.find(changeOf(cur.Name, nil, cur.Labels, true)) {
+	for e := range x.sieve.Find(sieve.ChangeOf(cur.Name, nil, cur.Labels, true)) {
 		if x.reconsider(e, m, x.namespace(e.Ref.Namespace)) != placement.Absent() {
 			x.wake(e, CauseMember, cur.Name)
 		}
@@ -83,7 +84,7 @@ func (x *Index) DeleteMember(name string) {
 	for e := range m.standings {
 		x.wake(e, CauseMember, name)
 	}
-	for e := range x.sieve.find(changeOf(name, m.Labels, nil, true)) {
+	for e := range x.sieve.Find(sieve.ChangeOf(name, m.Labels, nil, true)) {
 		if m.standings[e] == placement.NotPlaced && x.outcome(e, m, m.Member, x.namespace(e.Ref.Namespace)) != placement.Absent() {
 			x.wake(e, CauseMember, name)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/sieve"
 	"hanse.dev/hanse/propagate"
 )
 
@@ -32,7 +33,7 @@ type Parent struct {
 type entry struct {
 	Parent
 	reads []*placement.Reads
-	slots []slot
+	slots []sieve.Slot
 	// full is set while the parent's pick has no free slot.
 	full bool
 	// question is what it asks of nodes, if anything.
@@ -127,7 +128,7 @@ func (x *Index) Remove(parent propagate.Ref) {
 	if delete(x.tenants[parent.Namespace], e); len(x.tenants[parent.Namespace]) == 0 {
 		delete(x.tenants, parent.Namespace)
 	}
-	x.sieve.remove(e, e.slots)
+	x.sieve.Remove(e, e.slots)
 	for _, m := range x.members {
 		delete(m.standings, e)
 		x.ask(e, m, false)
@@ -156,13 +157,13 @@ func (x *Index) register(p Parent) *entry {
 	for i, t := range p.Tailorings {
 		e.reads[i] = t.Reads()
 	}
-	x.sieve.remove(e, e.slots)
+	x.sieve.Remove(e, e.slots)
 	members := p.Rule.Members()
-	anchors := keyed(named, members.Names)
+	anchors := sieve.Keyed(sieve.Named, members.Names)
 	if members.Names == nil {
-		anchors = x.sieve.anchors(members.Selector)
+		anchors = x.sieve.Anchors(members.Selector)
 	}
-	e.slots = x.sieve.add(e, anchors, e.memberChanges())
+	e.slots = x.sieve.Add(e, anchors, e.memberChanges())
 
 	switch e.question = questionOf(p.Rule.Nodes(), e.reads); {
 	case e.question == nil || !e.question.eachNode:
@@ -174,16 +175,16 @@ func (x *Index) register(p Parent) *entry {
 }
 
 // memberChanges lists the changes of a member's labels and annotations that may affect the parent.
-func (e *entry) memberChanges() []term {
-	changes := termsOf(e.Rule.Members().Selector)
+func (e *entry) memberChanges() []sieve.Term {
+	changes := sieve.TermsOf(e.Rule.Members().Selector)
 	for _, r := range e.reads {
 		if r.Everything {
-			return []term{{kind: always}}
+			return []sieve.Term{sieve.Any()}
 		}
 		for _, s := range r.Selectors {
-			changes = append(changes, termsOf(s)...)
+			changes = append(changes, sieve.TermsOf(s)...)
 		}
-		changes = slices.Concat(changes, keyed(labelChanged, r.Labels), keyed(annotationChanged, r.Annotations))
+		changes = slices.Concat(changes, sieve.Keyed(sieve.LabelChanged, r.Labels), sieve.Keyed(sieve.AnnotationChanged, r.Annotations))
 	}
 	return changes
 }
@@ -195,7 +196,7 @@ type question struct {
 	rule *placement.NodeRule
 	// eachNode is set if it matters which nodes match, and not only how many.
 	eachNode bool
-	changes  []term
+	changes  []sieve.Term
 }
 
 func questionOf(rule *placement.NodeRule, reads []*placement.Reads) *question {
@@ -205,11 +206,11 @@ func questionOf(rule *placement.NodeRule, reads []*placement.Reads) *question {
 	q := &question{rule: rule}
 	for _, r := range reads {
 		q.eachNode = q.eachNode || r.Nodes || r.Everything
-		if q.changes = append(q.changes, keyed(labelChanged, r.NodeLabels)...); r.Everything {
-			q.changes = append(q.changes, term{kind: always})
+		if q.changes = append(q.changes, sieve.Keyed(sieve.LabelChanged, r.NodeLabels)...); r.Everything {
+			q.changes = append(q.changes, sieve.Any())
 		}
 	}
 	q.key = fmt.Sprint(rule.Key(), q.eachNode, q.changes)
-	q.changes = append(q.changes, termsOf(rule.Selector)...)
+	q.changes = append(q.changes, sieve.TermsOf(rule.Selector)...)
 	return q
 }

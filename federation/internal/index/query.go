@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"hanse.dev/hanse/federation/internal/placement"
+	"hanse.dev/hanse/federation/internal/sieve"
 )
 
 // query is one question about one member's nodes, with its answer.
 type query struct {
 	*question
 	parents map[*entry]struct{}
-	slots   []slot
+	slots   []sieve.Slot
 	// count's NodeState is unset: that is the member's.
 	count   placement.NodeCount
 	matches map[string]placement.Match
@@ -31,7 +32,7 @@ func (x *Index) ask(e *entry, m *member, asks bool) {
 		delete(m.asking, e)
 		if delete(last.parents, e); len(last.parents) == 0 {
 			delete(m.queries, last.key)
-			m.sieve.remove(last, last.slots)
+			m.sieve.Remove(last, last.slots)
 		}
 	}
 	if asks {
@@ -49,7 +50,7 @@ func (x *Index) ask(e *entry, m *member, asks bool) {
 func (x *Index) newQuery(m *member, asked *question) *query {
 	q := &query{question: asked, parents: map[*entry]struct{}{}, matches: map[string]placement.Match{}}
 	m.queries[q.key] = q
-	q.slots = m.sieve.add(q, m.sieve.anchors(q.rule.Selector), q.changes)
+	q.slots = m.sieve.Add(q, m.sieve.Anchors(q.rule.Selector), q.changes)
 	if feed := x.feeds[m.Name]; feed != nil {
 		for _, n := range feed.nodes {
 			q.replace(placement.Match{}, q.rule.Match(n))
