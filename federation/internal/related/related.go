@@ -1,7 +1,8 @@
 // Package related follows the objects on the host that a customize hook has asked for.
 //
 // A watch runs for as long as some parent's rules need it, in one namespace where the rules allow that. A change
-// wakes only the parents that select the object before or after. A watch that is not synced selects nothing at all.
+// wakes only the parents that select the object before or after, and finds them without a look at the rest.
+// A watch that is not synced selects nothing at all.
 package related
 
 import (
@@ -49,6 +50,7 @@ type Tracker struct {
 	mu      sync.Mutex
 	rules   map[propagate.Ref][]Rule
 	watches map[scope]*watch
+	index   *index
 }
 
 type watch struct {
@@ -59,7 +61,7 @@ type watch struct {
 
 // New returns a tracker. Wake must not block.
 func New(host *membercache.Member, wake func(propagate.Ref)) *Tracker {
-	return &Tracker{host: host, wake: wake, rules: map[propagate.Ref][]Rule{}, watches: map[scope]*watch{}}
+	return &Tracker{host: host, wake: wake, rules: map[propagate.Ref][]Rule{}, watches: map[scope]*watch{}, index: newIndex()}
 }
 
 // Follow replaces a parent's rules. With none, the parent is forgotten.
@@ -68,6 +70,7 @@ func (t *Tracker) Follow(parent propagate.Ref, rules []Rule) {
 	defer t.mu.Unlock()
 	t.count(parent, rules, +1)
 	t.count(parent, t.rules[parent], -1)
+	t.index.file(parent, rules)
 	if t.rules[parent] = rules; len(rules) == 0 {
 		delete(t.rules, parent)
 	}
@@ -93,15 +96,6 @@ func (t *Tracker) count(parent propagate.Ref, rules []Rule, delta int) {
 
 func (t *Tracker) open(s scope) *watch {
 	w := &watch{parents: map[propagate.Ref]int{}}
-	notify := func(concerned func(Rule) bool) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		for parent := range w.parents {
-			if slices.ContainsFunc(t.rules[parent], concerned) {
-				t.wake(parent)
-			}
-		}
-	}
 	w.set = membercache.NewSet(t.host, membercache.View[*Object]{
 		Namespace: s.namespace,
 		Reduce: func(o *unstructured.Unstructured, _ membercache.Resource, _ membercache.Detail) *Object {
@@ -111,14 +105,32 @@ func (t *Tracker) open(s scope) *watch {
 		},
 		Index: func(o *Object) []string { return []string{o.Name} },
 		OnEvent: func(_ schema.GroupVersionKind, old, cur *Object) {
-			notify(func(r Rule) bool { return r.concerns(s, old, cur) })
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			for parent := range t.index.concerned(s, old, cur, t.namespace(cmp.Or(cur, old).Namespace)) {
+				t.wake(parent)
+			}
 		},
-		OnStatus: func(membercache.CacheStatus) { notify(func(Rule) bool { return true }) },
+		OnStatus: func(membercache.CacheStatus) {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			for parent := range w.parents {
+				t.wake(parent)
+			}
+		},
 	})
 	w.set.Need(s.kind, membercache.Whole)
 	w.cache = w.set.Cache(s.kind)
 	t.watches[s] = w
 	return w
+}
+
+// namespace returns nil unless some rule has a namespaceSelector, and the cache has the namespace.
+func (t *Tracker) namespace(name string) (o *Object) {
+	if w := t.watches[namespaces]; w != nil {
+		o, _ = w.cache.Get("", name)
+	}
+	return o
 }
 
 // Select returns what each of a parent's rules selects, or the watch that keeps it from knowing.
@@ -148,12 +160,7 @@ func (t *Tracker) selected(rule Rule) (objects []*Object) {
 		objects = append(objects, cache.ByIndex(name)...)
 	}
 	objects = slices.DeleteFunc(objects, func(o *Object) bool {
-		if rule.namespaces != nil {
-			if namespace, known := t.watches[namespaces].cache.Get("", o.Namespace); !known || !rule.namespaces.Matches(namespace.labels) {
-				return true
-			}
-		}
-		return !rule.matches(o)
+		return !rule.matches(o) || rule.namespaces != nil && !rule.reaches(t.namespace(o.Namespace))
 	})
 	slices.SortFunc(objects, func(a, b *Object) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))

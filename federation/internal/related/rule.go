@@ -64,6 +64,11 @@ func (r Rule) matches(o *Object) bool {
 	return o != nil && (len(r.names) == 0 || slices.Contains(r.names, o.Name)) && r.selector.Matches(o.labels)
 }
 
+// reaches reports whether the rule takes objects from a namespace, which is nil if it is not known.
+func (r Rule) reaches(namespace *Object) bool {
+	return r.namespaces == nil || namespace != nil && r.namespaces.Matches(namespace.labels)
+}
+
 func (r Rule) scopes() []scope {
 	if r.namespaces != nil {
 		return []scope{r.scope, namespaces}
@@ -72,7 +77,7 @@ func (r Rule) scopes() []scope {
 }
 
 // concerns reports whether a change in a scope can change what the rule selects.
-func (r Rule) concerns(s scope, old, cur *Object) bool {
-	selected := func(namespace *Object) bool { return namespace != nil && r.namespaces.Matches(namespace.labels) }
-	return s == r.scope && (r.matches(old) || r.matches(cur)) || s == namespaces && r.namespaces != nil && selected(old) != selected(cur)
+// Home is the object's namespace as far as it is known. If that is out of date, the namespace's own event is still to come.
+func (r Rule) concerns(s scope, old, cur, home *Object) bool {
+	return s == r.scope && (r.matches(old) || r.matches(cur)) && r.reaches(home) || s == namespaces && r.reaches(old) != r.reaches(cur)
 }

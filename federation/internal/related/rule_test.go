@@ -61,8 +61,11 @@ func TestRuleConcernsOnlyWhatItSelectsBeforeOrAfter(t *testing.T) {
 		"a namespace comes in": {namespaces, out, in, true},
 		"a namespace stays in": {namespaces, in, in, false},
 	} {
-		if got := rule.concerns(c.scope, c.old, c.cur); got != c.want {
+		if got := rule.concerns(c.scope, c.old, c.cur, in); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
+	}
+	if rule.concerns(rule.scope, in, in, out) || rule.concerns(rule.scope, in, in, nil) {
+		t.Error("an object concerns a rule that does not select its namespace")
 	}
 }
