@@ -25,6 +25,7 @@ type exchange struct {
 }
 
 // ask makes a call, and gives the reply to read. It returns the trouble if either fails.
+// Large replies take turns at read, so it must not wait for anything.
 func (p *parent) ask(ctx context.Context, e exchange, request []byte, read func([]byte) error) (*trouble, error) {
 	r := p.runner
 	done, err := r.calls.admit(ctx)
@@ -32,13 +33,17 @@ func (p *parent) ask(ctx context.Context, e exchange, request []byte, read func(
 		return waiting("the hook"), err
 	}
 	start := time.Now()
-	reply, err := e.hook.Call(ctx, request)
+	var invalid error
+	err = e.hook.Call(ctx, request, func(reply []byte) {
+		done()
+		invalid = read(reply)
+	})
 	done()
 	var t *trouble
 	result := "success"
 	if err != nil {
 		result, t = "error", failure(v1alpha1.ReasonHookFailed, "the %s hook failed: %v", e.name, err)
-	} else if err = read(reply); err != nil {
+	} else if err = invalid; err != nil {
 		result, t = "invalid", failure(v1alpha1.ReasonInvalidReply, "the %s hook's reply is refused: %v", e.name, err)
 	}
 	requests.WithLabelValues(r.name, e.cause, result).Inc()

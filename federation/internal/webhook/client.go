@@ -3,6 +3,7 @@
 // Invariants:
 //
 //   - A call ends by its timeout, reads a bounded reply, and follows no redirect.
+//   - Large replies take turns at being read and used. The timeout stands still while one waits, and a small reply never does.
 //   - An error never quotes a reply or a credential, and reads the same for as long as its cause lasts.
 package webhook
 
@@ -19,7 +20,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,9 +31,6 @@ const (
 	defaultTimeout = 10 * time.Second
 	maxReplyBytes  = 32 << 20
 	maxRetryAfter  = time.Hour
-
-	largeReplyBytes, largeRepliesAtOnce = 1 << 20, 2
-	stall                               = 500 * time.Millisecond
 )
 
 var errTooLarge = fmt.Errorf("its reply is larger than the limit of %d MiB; spread the children over several parents", maxReplyBytes>>20)
@@ -46,7 +43,7 @@ type Client struct {
 	url     string
 	timeout time.Duration
 	host    client.Reader
-	// large has a token for each large reply that is being read.
+	// large has a token for each large reply that is being read or used.
 	large chan struct{}
 
 	// reading is held by the one caller that reads the credentials for all, and guards current.
@@ -92,35 +89,41 @@ func (e *StatusError) Error() string {
 	return text
 }
 
-// Call posts a request and returns the body of the reply.
-func (c *Client) Call(ctx context.Context, request []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
+// Call posts a request and, unless it fails, gives the body of the reply to use. A large reply keeps its turn until use returns,
+// so use must not wait for anything.
+func (c *Client) Call(ctx context.Context, request []byte, use func(reply []byte)) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	t := &turn{tokens: c.large, due: time.Now().Add(c.timeout), timeout: time.AfterFunc(c.timeout, func() { cancel(context.DeadlineExceeded) })}
+	defer t.end()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(request))
 	if err != nil {
-		return nil, errors.New("its url is not valid")
+		return errors.New("its url is not valid")
 	}
 	creds, err := c.credentials(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header["Idempotency-Key"] = nil // not sent; it lets net/http try again where the server had closed an idle connection
 	if creds.authorization != "" {
 		req.Header.Set("Authorization", creds.authorization)
 	}
-	reply, err := c.exchange(req, creds)
+	reply, err := c.exchange(req, creds, t)
 	if err != nil {
 		creds.doubted.Store(true)
+		return err
 	}
-	return reply, err
+	use(reply)
+	return nil
 }
 
-func (c *Client) exchange(req *http.Request, creds *credentials) ([]byte, error) {
+func (c *Client) exchange(req *http.Request, creds *credentials, t *turn) ([]byte, error) {
+	ctx := req.Context()
 	plain := http.Client{Transport: creds.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := plain.Do(req)
 	if err != nil {
-		return nil, c.unanswered(err)
+		return nil, c.unanswered(cmp.Or(context.Cause(ctx), err))
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -129,45 +132,11 @@ func (c *Client) exchange(req *http.Request, creds *credentials) ([]byte, error)
 	if response.ContentLength > maxReplyBytes {
 		return nil, errTooLarge
 	}
-	body, err := c.read(req.Context(), response.Body)
-	switch {
-	case err != nil:
-		return nil, c.unanswered(err)
-	case len(body) > maxReplyBytes:
-		return nil, errTooLarge
+	body, err := t.read(ctx, response.Body)
+	if err != nil && !errors.Is(err, errTooLarge) {
+		return nil, c.unanswered(cmp.Or(context.Cause(ctx), err))
 	}
-	return body, nil
-}
-
-// read returns at most one byte too many. A few kilobytes of gzip make the largest reply, so only some calls may read a large one at once.
-func (c *Client) read(ctx context.Context, body io.Reader) ([]byte, error) {
-	start, err := io.ReadAll(io.LimitReader(body, largeReplyBytes))
-	if err != nil || len(start) < largeReplyBytes {
-		return start, err
-	}
-	select {
-	case c.large <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	// A reply that stalls gives up its turn, so that one member's call does not hold up the others'.
-	release := sync.OnceFunc(func() { <-c.large })
-	defer release()
-	rest := watchedReader{body, time.AfterFunc(stall, release)}
-	defer rest.stalled.Stop()
-	return io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), rest), maxReplyBytes+1))
-}
-
-// watchedReader puts its timer back with each read.
-type watchedReader struct {
-	io.Reader
-	stalled *time.Timer
-}
-
-func (r watchedReader) Read(p []byte) (int, error) {
-	r.stalled.Reset(stall)
-	defer r.stalled.Stop()
-	return r.Reader.Read(p)
+	return body, err
 }
 
 func retryAfter(header string) time.Duration {

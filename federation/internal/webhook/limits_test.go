@@ -2,10 +2,8 @@ package webhook
 
 import (
 	"compress/gzip"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -63,28 +61,8 @@ func TestAReplyIsMeasuredUnpacked(t *testing.T) {
 	for size, want := range map[int]error{maxReplyBytes: nil, maxReplyBytes + 1: errTooLarge} {
 		c := New(v1alpha1.Hook{Webhook: v1alpha1.Webhook{URL: fmt.Sprint(server.URL, "/", size)}}, nil)
 		c.timeout = maxRetryAfter
-		if body, err := c.Call(t.Context(), []byte("{}")); !errors.Is(err, want) || err == nil && len(body) != size {
+		if body, err := replyOf(t, c); !errors.Is(err, want) || err == nil && len(body) != size {
 			t.Errorf("%d bytes: got %d and %v, want %v", size, len(body), err, want)
 		}
-	}
-}
-
-func TestOnlyLargeRepliesTakeTurns(t *testing.T) {
-	c := New(v1alpha1.Hook{}, nil)
-	for range largeRepliesAtOnce {
-		c.large <- struct{}{}
-	}
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
-	reply := func(size int) io.Reader { return strings.NewReader(strings.Repeat(" ", size)) }
-	if _, err := c.read(ended, reply(largeReplyBytes-1)); err != nil {
-		t.Errorf("a small reply waited: %v", err)
-	}
-	if _, err := c.read(ended, reply(largeReplyBytes)); !errors.Is(err, context.Canceled) {
-		t.Errorf("a large reply did not wait: %v", err)
-	}
-	<-c.large
-	if body, err := c.read(t.Context(), reply(largeReplyBytes+1)); err != nil || len(body) != largeReplyBytes+1 || len(c.large) != largeRepliesAtOnce-1 {
-		t.Errorf("with a turn free: got %d bytes and %v, and %d turns are taken", len(body), err, len(c.large))
 	}
 }

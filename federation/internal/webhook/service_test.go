@@ -55,7 +55,7 @@ func TestServiceIsCalledAndVerifiedByItsName(t *testing.T) {
 		hook.current.transport.DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return (&net.Dialer{}).DialContext(ctx, network, c.server.Listener.Addr().String())
 		}
-		reply, err := hook.Call(t.Context(), []byte("{}"))
+		reply, err := replyOf(t, hook)
 		if got := fmt.Sprintf("%s %v", reply, err); !strings.Contains(got, c.want) {
 			t.Errorf("%s over %q: got %q, want %q", c.name, c.protocol, got, c.want)
 		}

@@ -97,11 +97,11 @@ func TestClientCertificate(t *testing.T) {
 	hook := v1alpha1.Hook{Webhook: v1alpha1.Webhook{
 		URL: server.URL, CABundle: &v1alpha1.CABundle{Inline: strings.ReplaceAll(string(certificate), "\n", "\r\n")},
 	}}
-	if _, err := New(hook, host).Call(t.Context(), []byte("{}")); err == nil {
+	if _, err := replyOf(t, New(hook, host)); err == nil {
 		t.Error("the server let a client in that had no certificate")
 	}
 	hook.Webhook.ClientTLS = &v1alpha1.ClientTLS{SecretRef: v1alpha1.ObjectName{Namespace: "shop", Name: "pair"}}
-	if reply, err := New(hook, host).Call(t.Context(), []byte("{}")); err != nil || string(reply) != "known" {
+	if reply, err := replyOf(t, New(hook, host)); err != nil || string(reply) != "known" {
 		t.Errorf("got %q, %v", reply, err)
 	}
 }

@@ -1,0 +1,75 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"time"
+)
+
+const (
+	largeReplyBytes, largeRepliesAtOnce = 1 << 20, 2
+	// A reply keeps its turn for as long as each stride comes within stall.
+	strideBytes, stall = 256 << 10, 500 * time.Millisecond
+)
+
+// turn is one call's claim to the memory that a large reply takes. A few kilobytes of gzip make the largest reply.
+type turn struct {
+	tokens chan struct{}
+	held   bool
+	// timeout ends the call at due.
+	timeout *time.Timer
+	due     time.Time
+}
+
+// read returns a large reply with the turn held.
+func (t *turn) read(ctx context.Context, body io.Reader) ([]byte, error) {
+	start, err := io.ReadAll(io.LimitReader(body, largeReplyBytes))
+	if err != nil || len(start) < largeReplyBytes {
+		return start, err
+	}
+	parts, size := [][]byte{start}, len(start)
+	for more := true; ; {
+		if err := t.take(ctx); err != nil {
+			return nil, err
+		}
+		if !more {
+			return bytes.Join(parts, nil), nil
+		}
+		// A reply that stalls or trickles gives up its turn, so that one member's call does not hold up the others'.
+		stalled := time.AfterFunc(stall, func() { <-t.tokens })
+		part, err := io.ReadAll(io.LimitReader(body, strideBytes))
+		if t.held = stalled.Stop(); err != nil {
+			return nil, err
+		}
+		if size += len(part); size > maxReplyBytes {
+			return nil, errTooLarge
+		}
+		parts, more = append(parts, part), len(part) == strideBytes
+	}
+}
+
+// take waits for the turn. The wait is not the hook's, and if it counted, each call of a long queue would get its turn only to time out.
+func (t *turn) take(ctx context.Context) error {
+	if t.held {
+		return nil
+	}
+	left := time.Until(t.due)
+	if !t.timeout.Stop() {
+		return context.DeadlineExceeded
+	}
+	select {
+	case t.tokens <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	t.held, t.due = true, time.Now().Add(left)
+	t.timeout.Reset(left)
+	return nil
+}
+
+func (t *turn) end() {
+	if t.timeout.Stop(); t.held {
+		<-t.tokens
+	}
+}
