@@ -66,6 +66,8 @@ func (c *call) pursue(ctx context.Context) {
 	case c.order.mode == finalizing && (unserved || hearsay && placed.answer == placement.No):
 		c.finalized = true
 		c.wake()
+	case hearsay && placed.answer == placement.No:
+		c.parent.refute(c.member.Name)
 	case hearsay:
 		c.troubled(&trouble{
 			state: v1alpha1.StatePending, reason: v1alpha1.ReasonPlacementUnknown, provisional: placed.provisional,

@@ -25,12 +25,12 @@ func (r *round) dispatch(namespaceLabels map[string]string) {
 	for _, row := range r.rows {
 		o := base
 		o.mode, o.member = r.modeOf(row), cmp.Or(row.Decision.Member, row.member.Placement())
-		o.placed = placing{row.Decision.Answer, row.Decision.Provisional}
 		if (o.mode == finalizing || o.mode == removing) && !r.runner.roster.Warm() {
 			r.again(rounds.Routine, settling) // a removal must not outrun a parent that would take a child over
 			continue
 		}
 		l := r.link(row)
+		o.placed = l.placing(row.Decision)
 		if l.finalized && (o.mode == syncing || o.mode == holding) {
 			l.finalized = false
 			l.wake()
@@ -78,7 +78,7 @@ func (r *round) link(row row) *link {
 	if l := p.links[row.Member]; l != nil {
 		return l
 	}
-	l := &link{parent: p, member: row.member, earlier: p.earlier[row.Member] || p.unaccounted}
+	l := &link{parent: p, member: row.member, earlier: p.earlier[row.Member] || p.unaccounted, vouched: p.atStart && p.earlier[row.Member]}
 	l.task = task{lane: row.Member, run: l.run, idle: func() { p.runner.queue.Enqueue(p.ref, rounds.Reporting, together) }}
 	l.status, l.counts = p.answerOf(row.Member)
 	if l.memory.AnyKind = l.earlier; row.old != nil {

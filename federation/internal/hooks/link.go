@@ -61,6 +61,8 @@ type link struct {
 	memory propagate.Memory
 	// earlier is set if the member may have children from before the start.
 	earlier bool
+	// vouched is set if more than a row says that the parent was let into the member.
+	vouched bool
 	// urgent is unset for the work of a restart, and after a failure.
 	urgent atomic.Bool
 

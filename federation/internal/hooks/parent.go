@@ -33,6 +33,7 @@ type parent struct {
 	earlier    map[string]bool
 	crdChecked bool
 	narrowed   narrowed
+	witness
 
 	links  map[string]*link
 	custom *customization
@@ -87,7 +88,7 @@ func (r *runner) take(ref propagate.Ref, o *object) *parent {
 	p.strays.Store(true)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.parents[ref] = p
+	r.parents[ref], p.atStart = p, !r.listed || r.unseen[ref]
 	return p
 }
 

@@ -91,6 +91,7 @@ func (r *round) current() map[string]*v1alpha1.HookMember {
 	for i := range r.stored.Members {
 		current[r.stored.Members[i].Name] = &r.stored.Members[i]
 	}
+	r.dropRefuted(current)
 	for name, l := range r.links {
 		if _, stored := current[name]; l.member != r.runner.roster.Member(name) || !stored && l.gone() && !r.ending {
 			r.unlink(name)
@@ -107,6 +108,38 @@ func (r *round) current() map[string]*v1alpha1.HookMember {
 		}
 	}
 	return current
+}
+
+// witness is what tells Hanse's own rows from those that a parent's author has written, or copied from another parent.
+type witness struct {
+	// atStart is set if the parent was there when the controller started. Nothing can tell who wrote the rows that it had then, and a hook
+	// may want no children, so they are believed.
+	atStart bool
+	// refuted are the members whose rows have proved false, and are still stored.
+	refuted []string
+}
+
+// placing returns the placement's answer for the link. A NoSchedule taint lets a parent stay, and a row that nothing vouches for is
+// not enough for that. The call then goes on only if it finds a child.
+func (l *link) placing(d placement.Decision) placing {
+	if l.vouched = l.vouched || d.Answer == placement.Yes && !d.OnlyStays(); d.OnlyStays() && !l.vouched {
+		return placing{answer: placement.No}
+	}
+	return placing{d.Answer, d.Provisional}
+}
+
+// refute ends the link to a member that is known to have no child, and that only a row had put the parent in.
+func (p *parent) refute(member string) {
+	p.unlink(member)
+	p.refuted = append(p.refuted, member)
+}
+
+// dropRefuted takes the false rows out, until they are no longer stored or the member is placed after all.
+func (r *round) dropRefuted(stored map[string]*v1alpha1.HookMember) {
+	r.refuted = slices.DeleteFunc(r.refuted, func(name string) bool { return stored[name] == nil || r.links[name] != nil })
+	for _, name := range r.refuted {
+		delete(stored, name)
+	}
 }
 
 func standing(current map[string]*v1alpha1.HookMember, member string) placement.Standing {

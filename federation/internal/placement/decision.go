@@ -78,6 +78,9 @@ func (d Decision) explicit(w why) Decision {
 // MemberIsInvalid reports whether the answer is Unknown because of a mistake in the MemberCluster.
 func (d Decision) MemberIsInvalid() bool { return d.why == namespaceSelectorInvalid }
 
+// OnlyStays reports whether the answer is Yes only because the parent is in the member already.
+func (d Decision) OnlyStays() bool { return d.why == staysTainted || d.why == staysOnNodes }
+
 // Next is the standing once the decision has been acted on.
 func (d Decision) Next() Standing {
 	switch {
