@@ -70,15 +70,16 @@ test-browser: tools ## Test the page of hanse ui in Chromium, which must be inst
 	go test -tags browser -timeout 20m -run Browser ./e2e $(ARGS)
 
 # go test -fuzz would instrument, and so rebuild, every dependency. This instruments Hanse's own packages only.
-FUZZTIME ?= 30s
+# The end is a count, because at the end of a duration a race in Go's fuzzer can fail a sound target with "context deadline exceeded".
+FUZZRUNS ?= 50000
 FUZZ ?= .
-fuzz: ## Run each fuzz target that matches FUZZ for FUZZTIME, by default 30s
+fuzz: ## Run each fuzz target that matches FUZZ on FUZZRUNS inputs, by default 50000
 	@set -e; failed=; for dir in $$(git grep -l --untracked '^func Fuzz' -- '*_test.go' | xargs -n 1 dirname | sort -u); do \
 		targets=$$(grep -ho '^func Fuzz[A-Za-z0-9]*' $$dir/*_test.go | cut -c 6- | grep -E '$(FUZZ)') || continue; \
 		go test -c -vet=off -ldflags=-w -gcflags='hanse.dev/...=-d=libfuzzer' -o bin/fuzz.test ./$$dir; \
 		for target in $$targets; do \
 			echo "$$dir: $$target"; \
-			(cd $$dir && "$(CURDIR)/bin/fuzz.test" -test.run='^$$' -test.fuzz="^$$target\$$" -test.fuzztime=$(FUZZTIME) \
+			(cd $$dir && "$(CURDIR)/bin/fuzz.test" -test.run='^$$' -test.fuzz="^$$target\$$" -test.fuzztime=$(FUZZRUNS)x \
 				-test.fuzzcachedir="$$(go env GOCACHE)/fuzz/hanse.dev/hanse/$$dir" $(ARGS)) || failed="$$failed $$target"; \
 		done; \
 	done; \
