@@ -134,7 +134,7 @@ func (l *link) aim(t *propagate.Target, fresh bool) {
 	l.target, l.result = t, nil
 	l.member.Set(t, fresh || l.urgent.Load())
 	if t.Intent == propagate.Apply && l.urgent.Load() {
-		l.parent.runner.roster.Burst.Note(time.Now())
+		l.parent.runner.roster.Pacing.Burst.Note(time.Now())
 	}
 }
 

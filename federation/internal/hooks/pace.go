@@ -21,17 +21,16 @@ type outlook struct {
 
 // pace spaces the writes to one parent, so that a change costs one status.
 type pace struct {
-	written time.Time
-	// Since dirty the parent has been out of date, since ripe worth a write, and since calm nothing has been busy.
-	dirty, ripe, calm time.Time
-	hasTurn           bool
+	pacing.Status
+	// Since ripe the parent has been worth a write, and since calm nothing has been busy.
+	ripe, calm time.Time
 }
 
-func (p *pace) caughtUp() { *p = pace{written: p.written} }
+func (p *pace) caughtUp() { *p = pace{Status: pacing.Status{Written: p.Written}} }
 
-// wait returns how long to wait before a parent that is out of date is looked at again. Zero or less says to write now.
-func (p *pace) wait(o outlook, now time.Time) time.Duration {
-	p.dirty = cmp.Or(p.dirty, now)
+// gather returns how long a parent that is out of date should yet wait for its links.
+func (p *pace) gather(o outlook, now time.Time) (wait time.Duration) {
+	age := p.Age(now)
 	if o.ripe && p.ripe.IsZero() {
 		p.ripe, p.calm = now, now
 	}
@@ -41,13 +40,12 @@ func (p *pace) wait(o outlook, now time.Time) time.Duration {
 	}
 	calmFor := now.Sub(cmp.Or(p.calm, now))
 
-	var wait time.Duration
 	switch {
 	case p.ripe.IsZero():
-		wait = min(pacing.YieldFor-calmFor, longestWait-now.Sub(p.dirty))
+		wait = min(pacing.YieldFor-calmFor, longestWait-age)
 	case now.Sub(p.ripe) >= pacing.YieldFor:
 	case o.awaiting:
 		wait = pacing.GatherFor - calmFor
 	}
-	return max(wait, p.written.Add(pacing.Spacing).Sub(now))
+	return wait
 }

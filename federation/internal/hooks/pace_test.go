@@ -41,15 +41,15 @@ func TestPaceWritesWhenTheAnswersAreIn(t *testing.T) {
 					now = phase.outlook
 				}
 			}
-			if p.wait(now, start.Add(at)) <= 0 {
+			if p.gather(now, start.Add(at)) <= 0 {
 				break
 			}
 		}
 		if at != c.want {
 			t.Errorf("%s: written after %s, want %s", name, at, c.want)
 		}
-		p.written = start.Add(at)
-		if p.caughtUp(); p.wait(done, p.written) != pacing.Spacing {
+		p.Written = start.Add(at)
+		if p.caughtUp(); p.Wait(&pacing.Host{}, pacing.News{}, p.Written) != pacing.Spacing {
 			t.Errorf("%s: the next write is not spaced", name)
 		}
 	}

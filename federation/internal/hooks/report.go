@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,15 +27,12 @@ func (r *round) report(ctx context.Context) error {
 	o := r.outlook()
 	o.ripe = o.ripe || stateDue // a wait must show
 	o.awaiting = o.awaiting || r.ending
-	wait := r.wait(o, r.now)
-	wait = max(wait, r.runner.roster.Burst.Wait(r.now, r.dirty))
-	if !stateDue {
-		wait = max(wait, r.yieldToCrowd())
+	news := pacing.News{Parent: r.ref, Wait: r.gather(o, r.now)}
+	// A hook's status means nothing to Hanse, so bad news is what changes the state.
+	if queue, ref := r.runner.queue, r.ref; !r.merged && !stateDue {
+		news.AfterCrowd = func() { queue.Enqueue(ref, rounds.Reporting, 0) }
 	}
-	if wait <= 0 && !r.hasTurn {
-		wait, r.hasTurn = r.runner.roster.Burst.Turn(r.now)
-	}
-	if wait > 0 {
+	if wait := r.Wait(&r.runner.roster.Pacing, news, r.now); wait > 0 {
 		r.again(rounds.Reporting, wait)
 		return nil
 	}
@@ -49,15 +45,6 @@ func (r *round) report(ctx context.Context) error {
 		r.caughtUp()
 	}
 	return err
-}
-
-// yieldToCrowd returns how long a first status may be put off while other parents queue for their finalizers.
-func (r *round) yieldToCrowd() time.Duration {
-	runner, ref := r.runner, r.ref
-	if r.merged || !runner.roster.Crowd.Wait(ref, func() { runner.queue.Enqueue(ref, rounds.Reporting, 0) }) {
-		return 0
-	}
-	return pacing.CrowdFor - r.now.Sub(r.dirty)
 }
 
 func (r *round) outlook() outlook {
@@ -77,7 +64,7 @@ func (r *round) writeState(ctx context.Context, state v1alpha1.HookState) error 
 	encoded, finalizers := string(encode(state)), r.object.finalizers
 	if !r.object.held() {
 		finalizers = append(otherFinalizers(r.object.finalizers), v1alpha1.Finalizer)
-		defer r.runner.roster.Crowd.Enter()()
+		defer r.runner.roster.Pacing.Crowd.Enter()()
 	} else if encoded == r.object.state {
 		return nil
 	}

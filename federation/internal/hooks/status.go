@@ -128,7 +128,7 @@ func (r *round) draft(state v1alpha1.HookState) *draft {
 		status, counts := r.answerOf(row.Name)
 		l, a := r.links[row.Name], statusmerge.Answer{Member: row.Name}
 		untried := l == nil || l.answered == digest{} && !l.tried
-		if untried && !counts && r.inherited && r.merged && r.written.IsZero() && len(r.recalled) == 0 {
+		if untried && !counts && r.inherited && r.merged && r.Written.IsZero() && len(r.recalled) == 0 {
 			return nil
 		}
 		if counts {
@@ -229,6 +229,6 @@ func (r *round) sendStatus(ctx context.Context, status []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.object, r.written = written, time.Now()
+	r.object, r.Written = written, time.Now()
 	return written.status, nil
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/federation/internal/rounds"
 )
 
@@ -48,7 +49,7 @@ func (r *round) addFinalizer(ctx context.Context) error {
 	if r.finalized || r.reserved() || r.cramped {
 		return nil
 	}
-	defer r.roster.Crowd.Enter()()
+	defer r.roster.Pacing.Crowd.Enter()()
 	err := set(ctx, r, "/metadata/finalizers", append(r.otherFinalizers(), v1alpha1.Finalizer))
 	r.finalized = err == nil
 	return err
@@ -84,6 +85,6 @@ func (r *round) writeStatus(ctx context.Context, m *merged) error {
 		r.again(rounds.Routine, 0) // the next round lets go of the members that have confirmed
 	}
 	r.announce(r.stored, status)
-	r.stored, r.written, r.dirty = status, time.Now(), time.Time{}
+	r.stored, r.pace = status, pacing.Status{Written: time.Now()}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/pacing"
 	"hanse.dev/hanse/federation/internal/roster"
 	"hanse.dev/hanse/propagate"
 )
@@ -39,10 +40,8 @@ type parent struct {
 	version   string
 	finalized bool
 	wroteAny  time.Time
-	conflicts int       // in a row
-	written   time.Time // when the status was last written
-	dirty     time.Time // since when it has been out of date
-	hasTurn   bool
+	conflicts int // in a row
+	pace      pacing.Status
 
 	// overflowed is a resource version at which the host could not store the status.
 	overflowed string

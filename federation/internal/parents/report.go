@@ -3,7 +3,6 @@ package parents
 import (
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -18,32 +17,13 @@ import (
 func (r *round) report(ctx context.Context) error {
 	m := r.status()
 	if r.undecided || r.overflowed == r.version || equality.Semantic.DeepEqual(&m.ParentStatus, r.stored) {
-		r.dirty, r.hasTurn = time.Time{}, false
+		r.pace.CaughtUp()
 		return nil
 	}
-	if r.dirty.IsZero() {
-		r.dirty = r.now
-	}
-	if r.yieldToCrowd(m) {
-		return nil
-	}
-	wait := max(pacing.Spacing-r.now.Sub(r.written), r.roster.Burst.Wait(r.now, r.dirty))
-	if len(m.awaited) > 0 || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
-		wait = max(wait, pacing.GatherFor-r.now.Sub(r.dirty))
-	}
-	busy := slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() })
-	if busy && r.now.Sub(r.dirty) < pacing.YieldFor {
-		wait = max(wait, pacing.GatherFor)
-	}
-	// The status of an edit takes no turn: there are no more of those than of edits.
-	if wait <= 0 && r.observed() && !r.hasTurn {
-		wait, r.hasTurn = r.roster.Burst.Turn(r.now)
-	}
-	if wait > 0 {
+	if wait := r.pace.Wait(&r.roster.Pacing, r.news(m), r.now); wait > 0 {
 		r.again(rounds.Reporting, wait)
 		return nil
 	}
-	r.hasTurn = false
 	err := r.writeStatus(ctx, m)
 	if rounds.TooLarge(err) && (r.cramped || r.deleting()) {
 		r.giveUpStatus()
@@ -52,15 +32,19 @@ func (r *round) report(ctx context.Context) error {
 	return err
 }
 
-// yieldToCrowd puts off a first status that holds only good news, and no Job that a restart must not run again.
-func (r *round) yieldToCrowd(m *merged) bool {
-	c, ref, left := r.Controller, r.ref, pacing.CrowdFor-r.now.Sub(r.dirty)
-	if r.stored.ObservedGeneration >= 0 || !m.goodNews() || r.deleting() || r.compiled.jobs > 0 || left <= 0 ||
-		!c.roster.Crowd.Wait(ref, func() { c.queue.Enqueue(ref, rounds.Reporting, 0) }) {
-		return false
+func (r *round) news(m *merged) pacing.News {
+	n, age := pacing.News{Parent: r.ref, OfEdit: !r.observed()}, r.pace.Age(r.now)
+	if len(m.awaited) > 0 || r.open != nil && r.open.Decision.Provisional || r.problem != nil && r.problem.provisional {
+		n.Wait = pacing.GatherFor - age
 	}
-	r.again(rounds.Reporting, left)
-	return true
+	if age < pacing.YieldFor && slices.ContainsFunc(m.awaited, func(row *row) bool { return row.member.Busy() }) {
+		n.Wait = pacing.GatherFor
+	}
+	// A status with a Job cannot wait: without it, a restart would run the Job again.
+	if queue, ref := r.queue, r.ref; r.stored.ObservedGeneration < 0 && m.goodNews() && !r.deleting() && r.compiled.jobs == 0 {
+		n.AfterCrowd = func() { queue.Enqueue(ref, rounds.Reporting, 0) }
+	}
+	return n
 }
 
 // goodNews reports whether the parent has members, and each is ready or on its way there.

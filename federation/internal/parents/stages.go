@@ -52,7 +52,7 @@ func (r *round) stage(ctx context.Context) error {
 		return err
 	}
 	// Each step is a write, so results that come together share one.
-	if wait := pacing.Spacing - r.now.Sub(r.written); wait > 0 && r.observed() && r.rollout != nil && r.rollout.Revision == r.latest.Number {
+	if wait := pacing.Spacing - r.now.Sub(r.pace.Written); wait > 0 && r.observed() && r.rollout != nil && r.rollout.Revision == r.latest.Number {
 		r.again(rounds.Reporting, wait)
 		return nil
 	}

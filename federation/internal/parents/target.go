@@ -169,7 +169,7 @@ func (r *round) dispatch() {
 		r.dispatched = r.object.GetGeneration()
 	}
 	if changed {
-		r.roster.Burst.Note(r.now)
+		r.roster.Pacing.Burst.Note(r.now)
 	}
 }
 

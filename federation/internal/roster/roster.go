@@ -51,10 +51,9 @@ type Options struct {
 
 // Roster is safe for concurrent use.
 type Roster struct {
-	Index *index.Index
-	Brake *leaving.Brake
-	Burst pacing.Burst
-	Crowd pacing.Crowd
+	Index  *index.Index
+	Brake  *leaving.Brake
+	Pacing pacing.Host
 
 	options    Options
 	manager    manager.Manager
