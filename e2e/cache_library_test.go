@@ -199,6 +199,40 @@ func TestCacheListsInPages(t *testing.T) {
 	}
 }
 
+func TestAWatchThatFallsBehindResumesWithNoList(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, NoHost: true, Proxy: true})
+	p, watches := e.A.Proxy(), []proxy.Match{proxy.Verb("watch"), proxy.Resource("configmaps")}
+	u := startCacheUser(t, e, membercache.Config{REST: e.A.Admin().Config()}, membercache.Options{})
+	u.Need(cacheConfigMaps, membercache.Whole)
+	epoch := u.waitState(cacheConfigMaps, membercache.Synced).Epoch
+	conn, err := u.Connection()
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	// The large ones fill the connection, and the small ones the server's buffer for the watch.
+	const large, all = 8, 250
+	held := p.HoldEvents(watches...)
+	for i := range all {
+		data := ""
+		if i < large {
+			data = strings.Repeat("x", 900<<10)
+		}
+		body := fmt.Appendf(nil, `{"metadata": {"name": "burst-%d", "labels": {"followed": ""}}, "data": {"a": %q}}`, i, data)
+		if err := conn.REST().Post().AbsPath("/api/v1/namespaces", e.NS, "configmaps").Body(body).Do(t.Context()).Error(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	held.Lift()
+	u.waitObject(cacheConfigMaps, fmt.Sprint("burst-", all-1))
+	if seen := p.Requests(watches...); len(seen) < 2 {
+		t.Fatalf("the server has not dropped the watch, so the test shows nothing:%v", seen)
+	}
+	if cache := u.Cache(cacheConfigMaps); len(cache.List()) != all || cache.Status().Epoch != epoch {
+		t.Errorf("the cache has %d objects, after:%v", len(cache.List()), p.Requests(proxy.Verb("list")))
+	}
+}
+
 func TestCacheWatchRenewalsAndFailures(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1, NoHost: true, Proxy: true})
 	p, watches := e.A.Proxy(), []proxy.Match{proxy.Verb("watch"), proxy.Resource("configmaps")}

@@ -49,11 +49,15 @@ type source struct {
 	watch    func(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-func (s *session[T]) source(r Resource) source {
-	namespace := ""
-	if r.Namespaced {
-		namespace = s.cache.set.view.Namespace
+func (s *session[T]) namespace(r Resource) string {
+	if !r.Namespaced {
+		return ""
 	}
+	return s.cache.set.view.Namespace
+}
+
+func (s *session[T]) source(r Resource) source {
+	namespace := s.namespace(r)
 	if s.detail == Whole || s.detail == Summary && r.HasStatus {
 		client := s.conn.dynamic.Resource(r.GroupVersionResource).Namespace(namespace)
 		return source{
@@ -101,10 +105,11 @@ func (s *session[T]) listAndWatch(ctx context.Context) (followed time.Duration, 
 
 	synced := time.Now()
 	for err == nil {
-		if err = s.follow(ctx, w, resource, func(e watch.Event) error { return s.apply(ctx, e, resource, &version) }); err != nil {
+		err = s.follow(ctx, w, resource, func(e watch.Event) error { return s.apply(ctx, e, resource, &version) })
+		ended := time.Now()
+		if err != nil && (!w.dropped(err) || !s.mayResume(ctx, resource, version)) {
 			break
 		}
-		ended := time.Now()
 		if w, err = s.open(ctx, src, version, watchSeconds(s.conn.config.WatchTimeout)); err == nil && time.Since(ended) > slowRenewal {
 			w.close()
 			err = errSlowRenewal
@@ -170,6 +175,8 @@ type openWatch struct {
 	watch.Interface
 	cancel context.CancelFunc
 	due    time.Time // the server will not end it for its timeout before this
+	// lastEvent is when the last change had been handled.
+	lastEvent time.Time
 }
 
 func (w *openWatch) close() {
@@ -241,6 +248,9 @@ func (s *session[T]) follow(ctx context.Context, w *openWatch, r Resource, handl
 			}
 			if err := handle(e); err != nil {
 				return err
+			}
+			if e.Type != watch.Bookmark {
+				w.lastEvent = time.Now()
 			}
 			// A backlog is not silence.
 			if time.Until(w.due) < 0 {

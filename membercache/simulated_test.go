@@ -33,8 +33,11 @@ type simulated struct {
 	*Member
 	set *Set[string]
 
-	clusterID             atomic.Value
-	cutWatches            atomic.Bool
+	clusterID  atomic.Value
+	cutWatches atomic.Bool
+	// lastWords has what the next watch sends before it ends.
+	lastWords             chan string
+	watches               atomic.Int32
 	lostProbes            atomic.Int32
 	lists, writes, probes atomic.Int32
 
@@ -77,10 +80,17 @@ func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNotFound)
 	case r.URL.Query().Get("watch") == "true":
 		w.(http.Flusher).Flush()
+		s.watches.Add(1)
 		seconds, _ := strconv.Atoi(r.URL.Query().Get("timeoutSeconds"))
 		for end := time.Now().Add(time.Duration(seconds) * time.Second); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 			if s.cutWatches.Load() || r.Context().Err() != nil {
 				return
+			}
+			select {
+			case words := <-s.lastWords:
+				_, _ = fmt.Fprint(w, words)
+				return
+			default:
 			}
 		}
 	default:
@@ -95,7 +105,7 @@ func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func simulate(t *testing.T, o Options) *simulated {
 	t.Parallel()
-	s := &simulated{Member: New("sim", o)}
+	s := &simulated{Member: New("sim", o), lastWords: make(chan string)}
 	s.clusterID.Store("first")
 	server := httptest.NewServer(s)
 	s.set = NewSet(s.Member, View[string]{

@@ -1,0 +1,42 @@
+package membercache
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+)
+
+// An API server drops a watch that falls behind in a burst, and a new list would then cost the most just when there is least to spare.
+// Such a watch ends without an error, and within amidEvents of its last event.
+const amidEvents = time.Second
+
+// dropped reports whether a watch may have ended for falling behind.
+func (w *openWatch) dropped(err error) bool {
+	return errors.Is(err, errWatchCut) && time.Since(w.lastEvent) < amidEvents
+}
+
+// mayResume rules out the other causes of such an end: another cluster at the address, a changed CRD, and a restored backup, which
+// must be older than an event of a moment ago.
+func (s *session[T]) mayResume(ctx context.Context, r Resource, version string) bool {
+	ctx, cancel := context.WithTimeout(ctx, slowRenewal)
+	defer cancel()
+	s.conn.doubt()
+	s.conn.discovery.forget(s.cache.kind)
+	if s.conn.confirm(ctx) != nil {
+		return false
+	}
+	if now, err := s.conn.Resolve(ctx, s.cache.kind); err != nil || now != r {
+		return false
+	}
+	// With a label selector the server would search until it had filled the page.
+	options := metav1.ListOptions{FieldSelector: s.cache.set.view.FieldSelector, Limit: 1}
+	page, err := s.conn.metadata.Resource(r.GroupVersionResource).Namespace(s.namespace(r)).List(ctx, options)
+	if err != nil {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(page.ResourceVersion, version)
+	return err == nil && order >= 0
+}
