@@ -9,7 +9,7 @@ import (
 )
 
 // The garbage between two collections may be as large as the live heap up to roomyHeap, and beyond that leastRoom percent of it.
-const roomyHeap, leastRoom = 128 << 20, 40
+const roomyHeap, leastRoom = 64 << 20, 40
 
 // tendMemory keeps garbage from doubling a large heap, and hands it back to the system once a spell of work has stopped.
 // It leaves the collector's pace alone if GOGC is set.

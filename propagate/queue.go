@@ -51,7 +51,17 @@ func (q *queue) run(ctx context.Context, workers int, work func(context.Context,
 	var running sync.WaitGroup
 	defer running.Wait()
 	// Each sync that counts sends once on ended.
-	counted, ended := 0, make(chan struct{}, workers)
+	counted, ended, next := 0, make(chan struct{}, workers), make(chan *slot)
+	defer close(next)
+	serve := func(s *slot) {
+		for ; s != nil; s = awaitNext(next) {
+			end := countUntilSlow(func() { syncing.Add(-1); ended <- struct{}{} })
+			if work(ctx, s); end() {
+				q.finished.Store(time.Now().UnixNano())
+			}
+			q.Done(s)
+		}
+	}
 	for {
 		s, shutDown := q.Get()
 		if shutDown || ctx.Err() != nil {
@@ -59,17 +69,25 @@ func (q *queue) run(ctx context.Context, workers int, work func(context.Context,
 		}
 		counted++
 		syncing.Add(1)
-		running.Go(func() {
-			defer q.Done(s)
-			end := countUntilSlow(func() { syncing.Add(-1); ended <- struct{}{} })
-			if work(ctx, s); end() {
-				q.finished.Store(time.Now().UnixNano())
-			}
-		})
+		select {
+		case next <- s:
+		default:
+			running.Go(func() { serve(s) })
+		}
 		for len(ended) > 0 || counted >= workers || counted >= leastWorkers && saturated() {
 			<-ended
 			counted--
 		}
+	}
+}
+
+// awaitNext keeps a goroutine for a moment, since a new one would have to grow its stack all over again.
+func awaitNext(next <-chan *slot) *slot {
+	select {
+	case s := <-next:
+		return s
+	case <-time.After(20 * time.Millisecond):
+		return nil
 	}
 }
 
