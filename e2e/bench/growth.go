@@ -11,11 +11,14 @@ import (
 )
 
 func (t *trial) manyParents(ctx context.Context, r *rig) error {
-	cost, err := r.fanOut(ctx, 10*t.count(1000))
+	cost, err := r.fanOut(ctx, 10*t.count(1000), r.create)
 	if err != nil {
 		return err
 	}
 	t.add("time", cost.took.Seconds(), "s").against("a tenth as many", t.standard.took.Seconds()).atMost(11)
+	t.add("the direct client's time", t.direct.tenfold.Seconds(), "s").against("a tenth as many", t.direct.fanOut.Seconds())
+	t.add("controller CPU", cost.cpu.controller, "s").against("a tenth as many", t.standard.cpu.controller)
+	t.addServers(cost.cpu, "a tenth as many", t.standard.cpu)
 	t.add("memory for a further parent", 1024*(cost.after.resident-t.standard.after.resident)/(cost.parents-t.standard.parents), "KiB").atMost(20)
 	return nil
 }
@@ -55,7 +58,7 @@ func (t *trial) manyChildren(ctx context.Context, r *rig) error {
 }
 
 func (t *trial) manyMembers(ctx context.Context, r *rig) error {
-	cost, err := r.fanOut(ctx, t.count(1000))
+	cost, err := r.fanOut(ctx, t.count(1000), r.create)
 	if err != nil {
 		return err
 	}
@@ -82,7 +85,7 @@ func (t *trial) simulated(ctx context.Context, r *rig) error {
 	}
 
 	r.resetRequests()
-	cost, err := r.fanOut(ctx, n)
+	cost, err := r.fanOut(ctx, n, r.create)
 	if err != nil {
 		return err
 	}

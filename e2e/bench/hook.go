@@ -76,12 +76,7 @@ func (t *trial) hook(ctx context.Context, r *rig) error {
 		return err
 	}
 
-	n := t.count(1000)
-	before, err := measure(ctx, r.controller.PID())
-	if err != nil {
-		return err
-	}
-	took, err := r.spread(ctx, n, r.observers, func(ctx context.Context, name string, revision int) error {
+	cost, err := r.fanOut(ctx, t.count(1000), func(ctx context.Context, name string, revision int) error {
 		_, err := r.host.objects.Resource(items).Namespace(namespace).Create(ctx, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "example.com/v1", "kind": "Item", "metadata": map[string]any{"name": name}, "spec": configMap(name, revision),
 		}}, metav1.CreateOptions{})
@@ -90,18 +85,12 @@ func (t *trial) hook(ctx context.Context, r *rig) error {
 	if err != nil {
 		return err
 	}
-	if err := r.converge(ctx); err != nil {
-		return err
-	}
-	after, err := measure(ctx, r.controller.PID())
-	if err != nil {
-		return err
-	}
-	t.add("time", took.Seconds(), "s").against("from manifests", t.standard.took.Seconds()).atMost(1.5)
-	t.add("calls for a parent and member", float64(calls.Load())/float64(n*len(r.members)), "").atMost(2)
-	t.add("host writes for a parent", r.hostWrites()/float64(n), "").atMost(2.2)
-	t.add("controller CPU", after.cpu-before.cpu, "s")
-	t.add("resident memory", after.resident, "MiB")
+	t.add("time", cost.took.Seconds(), "s").against("from manifests", t.standard.took.Seconds()).atMost(1.5)
+	t.add("calls for a parent and member", float64(calls.Load())/cost.parents/float64(len(r.members)), "").atMost(2)
+	t.add("host writes for a parent", cost.hostWrites/cost.parents, "").atMost(2.2)
+	t.add("controller CPU", cost.cpu.controller, "s").against("from manifests", t.standard.cpu.controller)
+	t.addServers(cost.cpu, "from manifests", t.standard.cpu)
+	t.add("resident memory", cost.after.resident, "MiB")
 	return nil
 }
 

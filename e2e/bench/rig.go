@@ -186,12 +186,29 @@ func (r *rig) killController() {
 	}
 }
 
-func (r *rig) serverUsage(ctx context.Context) (usage, error) {
-	pids := []int{r.etcd.PID()}
-	for _, c := range r.clusters() {
-		pids = append(pids, c.plane.PID())
+// shares are seconds of CPU. The members' are summed.
+type shares struct{ controller, host, members, etcd float64 }
+
+func (s shares) servers() float64 { return s.host + s.members + s.etcd }
+
+func (s shares) since(old shares) shares {
+	return shares{s.controller - old.controller, s.host - old.host, s.members - old.members, s.etcd - old.etcd}
+}
+
+func (r *rig) cpuShares(ctx context.Context) (s shares, err error) {
+	cpu := func(pid int) float64 {
+		used, failure := measure(ctx, pid)
+		err = errors.Join(err, failure)
+		return used.cpu
 	}
-	return measure(ctx, pids...)
+	s.host, s.etcd = cpu(r.host.plane.PID()), cpu(r.etcd.PID())
+	for _, m := range r.members {
+		s.members += cpu(m.plane.PID())
+	}
+	if r.controller != nil {
+		s.controller = cpu(r.controller.PID())
+	}
+	return s, err
 }
 
 func (r *rig) resetRequests() {

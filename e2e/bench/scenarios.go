@@ -15,18 +15,19 @@ import (
 
 // fanOutCost is what it took to bring new parents to every member, counted until the writes stopped.
 type fanOutCost struct {
-	parents, cpu, hostWrites float64
-	took, reported           time.Duration
-	after                    usage
+	parents, hostWrites float64
+	cpu                 shares
+	took, reported      time.Duration
+	after               usage
 }
 
-func (r *rig) fanOut(ctx context.Context, n int) (cost fanOutCost, err error) {
-	before, err := measure(ctx, r.controller.PID())
+func (r *rig) fanOut(ctx context.Context, n int, create func(ctx context.Context, name string, revision int) error) (cost fanOutCost, err error) {
+	before, err := r.cpuShares(ctx)
 	if err != nil {
 		return cost, err
 	}
 	start := time.Now()
-	if cost.took, err = r.spread(ctx, n, r.observers, r.create); err != nil {
+	if cost.took, err = r.spread(ctx, n, r.observers, create); err != nil {
 		return cost, err
 	}
 	if err := r.converge(ctx); err != nil {
@@ -35,13 +36,23 @@ func (r *rig) fanOut(ctx context.Context, n int) (cost fanOutCost, err error) {
 	for _, write := range writes([]*cluster{r.host}) {
 		cost.reported = max(cost.reported, write.Time.Sub(start))
 	}
-	cost.after, err = measure(ctx, r.controller.PID())
-	cost.parents, cost.cpu, cost.hostWrites = float64(n), cost.after.cpu-before.cpu, r.hostWrites()
+	if cost.after, err = measure(ctx, r.controller.PID()); err != nil {
+		return cost, err
+	}
+	after, err := r.cpuShares(ctx)
+	cost.parents, cost.cpu, cost.hostWrites = float64(n), after.since(before), r.hostWrites()
 	return cost, err
 }
 
+// addServers says how much of a time is the servers' doing.
+func (t *trial) addServers(cpu shares, name string, reference shares) {
+	t.add("host's CPU", cpu.host, "s").against(name, reference.host)
+	t.add("members' CPU", cpu.members, "s").against(name, reference.members)
+	t.add("etcd's CPU", cpu.etcd, "s").against(name, reference.etcd)
+}
+
 func (t *trial) fanOut(ctx context.Context, r *rig) error {
-	cost, err := r.fanOut(ctx, t.count(1000))
+	cost, err := r.fanOut(ctx, t.count(1000), r.create)
 	if err != nil {
 		return err
 	}
@@ -53,7 +64,8 @@ func (t *trial) fanOut(ctx context.Context, r *rig) error {
 	t.add("host writes for a parent", cost.hostWrites/cost.parents, "").atMost(2.2)
 	t.add("member writes for a child", float64(len(writes(r.members)))/cost.parents/float64(len(r.members)), "").atMost(1)
 	t.add("host objects for a parent", 1+float64(len(created))/cost.parents, "").atMost(1)
-	t.add("controller CPU", cost.cpu, "s").against("direct, servers", t.direct.serverCPU).atMost(0.3)
+	t.add("controller CPU", cost.cpu.controller, "s").against("direct, servers", t.direct.cpu.servers()).atMost(0.3)
+	t.addServers(cost.cpu, "direct", t.direct.cpu)
 	t.add("resident memory", cost.after.resident, "MiB").atMost(90)
 	if cost.after.anonymous > 0 {
 		t.add("anonymous memory", cost.after.anonymous, "MiB").atMost(45)

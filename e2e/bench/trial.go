@@ -58,17 +58,30 @@ type trial struct {
 	scenario string
 
 	direct struct {
-		fanOut    time.Duration
-		serverCPU float64
-		edits     editTimes
+		fanOut time.Duration
+		cpu    shares
+		edits  editTimes
+		// tenfold is the time of a fan-out of ten times as many.
+		tenfold time.Duration
 	}
 	standard    fanOutCost
 	restartTime time.Duration
 }
 
 func (t *trial) run(ctx context.Context) error {
-	if t.wants("fan-out", "latency", "drift", "restart") {
+	if t.wants("fan-out", "latency", "drift", "restart", "many-parents") {
 		if err := t.withRig(ctx, standardMembers, t.directClient); err != nil {
+			return fmt.Errorf("the direct client: %w", err)
+		}
+	}
+	if t.wants("many-parents") {
+		if err := t.withRig(ctx, standardMembers, func(ctx context.Context, r *rig) (err error) {
+			t.progress("  direct client, with ten times as many")
+			if err = sleep(ctx, stillness); err == nil {
+				t.direct.tenfold, err = r.spread(ctx, 10*t.count(1000), r.observers, r.create)
+			}
+			return err
+		}); err != nil {
 			return fmt.Errorf("the direct client: %w", err)
 		}
 	}
@@ -105,23 +118,23 @@ func (t *trial) directClient(ctx context.Context, r *rig) error {
 	if err := sleep(ctx, stillness); err != nil {
 		return err
 	}
-	before, err := r.serverUsage(ctx)
+	before, err := r.cpuShares(ctx)
 	if err != nil {
 		return err
 	}
 	if t.direct.fanOut, err = r.spread(ctx, t.count(1000), r.observers, r.create); err != nil {
 		return err
 	}
-	after, err := r.serverUsage(ctx)
+	after, err := r.cpuShares(ctx)
 	if err := errors.Join(err, sleep(ctx, stillness)); err != nil {
 		return err
 	}
 	if t.direct.edits, err = r.timeEdits(ctx); err != nil {
 		return err
 	}
-	t.direct.serverCPU = after.cpu - before.cpu
+	t.direct.cpu = after.since(before)
 	t.progress("    fan-out %s s, servers' CPU %s s, latency %s ms",
-		number(t.direct.fanOut.Seconds()), number(t.direct.serverCPU), number(median(t.direct.edits.whole)))
+		number(t.direct.fanOut.Seconds()), number(t.direct.cpu.servers()), number(median(t.direct.edits.whole)))
 	return nil
 }
 

@@ -12,28 +12,26 @@ import (
 
 const mebibyte = 1 << 20
 
-// usage is what processes have used: CPU in seconds since their start, and memory in MiB.
+// usage is what a process has used: CPU in seconds since its start, and memory in MiB.
 type usage struct {
 	cpu, resident float64
 	// These two are known on Linux only.
 	anonymous, peak float64
 }
 
-func measure(ctx context.Context, pids ...int) (sum usage, err error) {
-	for _, pid := range pids {
-		if runtime.GOOS == "linux" {
-			err = sum.addFromProc(pid)
-		} else {
-			err = sum.addFromPS(ctx, pid)
-		}
-		if err != nil {
-			return usage{}, fmt.Errorf("measuring process %d: %w", pid, err)
-		}
+func measure(ctx context.Context, pid int) (u usage, err error) {
+	if runtime.GOOS == "linux" {
+		err = u.readProc(pid)
+	} else {
+		err = u.readPS(ctx, pid)
 	}
-	return sum, nil
+	if err != nil {
+		return usage{}, fmt.Errorf("measuring process %d: %w", pid, err)
+	}
+	return u, nil
 }
 
-func (u *usage) addFromProc(pid int) error {
+func (u *usage) readProc(pid int) error {
 	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return err
@@ -43,21 +41,21 @@ func (u *usage) addFromProc(pid int) error {
 		return err
 	}
 	status, err := proc.NewStatus()
-	u.cpu += stat.CPUTime()
-	u.resident += float64(status.VmRSS) / mebibyte
-	u.anonymous += float64(status.RssAnon) / mebibyte
-	u.peak += float64(status.VmHWM) / mebibyte
+	u.cpu = stat.CPUTime()
+	u.resident = float64(status.VmRSS) / mebibyte
+	u.anonymous = float64(status.RssAnon) / mebibyte
+	u.peak = float64(status.VmHWM) / mebibyte
 	return err
 }
 
-func (u *usage) addFromPS(ctx context.Context, pid int) error {
+func (u *usage) readPS(ctx context.Context, pid int) error {
 	output, err := exec.CommandContext(ctx, "ps", "-o", "time=", "-o", "rss=", "-p", strconv.Itoa(pid)).Output()
 	if err != nil {
 		return err
 	}
 	var minutes, seconds, kibibytes float64
 	_, err = fmt.Sscanf(string(output), "%f:%f %f", &minutes, &seconds, &kibibytes)
-	u.cpu += 60*minutes + seconds
-	u.resident += kibibytes / 1024
+	u.cpu = 60*minutes + seconds
+	u.resident = kibibytes / 1024
 	return err
 }
