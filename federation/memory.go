@@ -8,15 +8,24 @@ import (
 	"time"
 )
 
-// The garbage between two collections may be as large as the live heap up to roomyHeap, and beyond that leastRoom percent of it.
-const roomyHeap, leastRoom = 64 << 20, 40
+// The garbage between two collections may be as large as the live heap. A small heap gets more room, since collecting it would else take
+// a tenth of the CPU, and a large one less, since garbage leaves gaps in the heap that outlast it.
+const (
+	leastRoom, mostRoom       = 24 << 20, 64 << 20
+	leastPercent, mostPercent = 40, 250
+)
 
-// tendMemory keeps garbage from doubling a large heap, and hands it back to the system once a spell of work has stopped.
-// It leaves the collector's pace alone if GOGC is set.
+func gcPercent(live uint64) int {
+	room := min(max(live, leastRoom), mostRoom)
+	return min(max(int(100*room/max(live, 1)), leastPercent), mostPercent)
+}
+
+// tendMemory sets the collector's pace, and hands garbage back to the system once a spell of work has stopped.
+// It leaves the pace alone if GOGC is set.
 func tendMemory(ctx context.Context) error {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var returned, before uint64
-	for tick, room := time.Tick(500*time.Millisecond), 100; ; {
+	for tick, percent := time.Tick(500*time.Millisecond), 100; ; {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -24,9 +33,9 @@ func tendMemory(ctx context.Context) error {
 		}
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-		if due := max(leastRoom, int(100*roomyHeap/max(live, roomyHeap))); due != room && os.Getenv("GOGC") == "" {
-			room = due
-			debug.SetGCPercent(room)
+		if due := gcPercent(live); due != percent && os.Getenv("GOGC") == "" {
+			percent = due
+			debug.SetGCPercent(percent)
 		}
 		// Both bounds follow the heap, so the collections that this adds are few beside those of the runtime.
 		if allocated-returned > 2*live && allocated-before < live/100 {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
@@ -88,7 +89,9 @@ func newConnection(ctx context.Context, m *Member, config Config) (_ *Connection
 	if c.bare, err = rest.UnversionedRESTClientForConfigAndClient(client, httpClient(base)); err != nil {
 		return nil, err
 	}
-	if c.rest, err = rest.UnversionedRESTClientForConfigAndClient(client, httpClient(c.gated(base, true))); err != nil {
+	callers := rest.CopyConfig(client)
+	callers.NegotiatedSerializer = metascheme.Codecs.WithoutConversion()
+	if c.rest, err = rest.UnversionedRESTClientForConfigAndClient(callers, httpClient(c.gated(base, true))); err != nil {
 		return nil, err
 	}
 	if c.reader, err = rest.UnversionedRESTClientForConfigAndClient(client, reads); err != nil {
@@ -144,7 +147,8 @@ func (c *Connection) close() {
 }
 
 // REST returns a JSON client with no base path: use AbsPath. Its requests keep to the member's QPS, all wait when the member answers one
-// with 429 and Retry-After, and end when the connection is closed. They have no timeout but their context's.
+// with 429 and Retry-After, and end when the connection is closed. They have no timeout but their context's. It can also read
+// metadata and errors in protobuf, for a request that asks for that.
 func (c *Connection) REST() rest.Interface { return c.rest }
 
 // ClusterID is the UID of the kube-system Namespace of the cluster at the other end. It is empty with [Options.SkipIdentity].

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	selectors "k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -25,6 +27,8 @@ import (
 
 // requestTimeout is a little over the 34 seconds that an API server gives a write, so that its own error comes first.
 const requestTimeout = 40 * time.Second
+
+const asMetadata = ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 var (
 	errBusy       = errors.New("waiting for earlier requests for this kind, which the member is slow to answer")
@@ -123,7 +127,7 @@ func (c client) applyInto(ctx context.Context, o outgoing, dryRun bool, answer o
 	// An apply refuses unknown fields in any case. Validation would only parse the body a second time, for duplicate keys.
 	req.Param("fieldValidation", metav1.FieldValidationIgnore)
 	if _, brief := answer.(*metav1.PartialObjectMetadata); brief {
-		req.SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
+		req.SetHeader("Accept", runtime.ContentTypeProtobuf+asMetadata+","+runtime.ContentTypeJSON+asMetadata+","+runtime.ContentTypeJSON)
 	}
 	err := c.send(ctx, "apply", req.Body(body.Bytes()), dryRun, answer)
 	answer.SetGroupVersionKind(c.kind.gvk)
@@ -220,12 +224,20 @@ func (c client) do(ctx context.Context, req *rest.Request, answer object) error 
 		}
 		return err
 	}
-	var into any = answer
-	if whole, ok := answer.(*unstructured.Unstructured); ok {
-		into = &whole.Object // its own decoder reads the text several times
-	}
-	if data, _ := result.Raw(); json.Unmarshal(data, into) != nil {
-		return fmt.Errorf("%w: what came back is not an object in JSON", errUnanswered)
+	if decode(result, answer) != nil {
+		return fmt.Errorf("%w: what came back is not an object", errUnanswered)
 	}
 	return nil
+}
+
+func decode(result rest.Result, answer object) error {
+	var contentType string
+	data, _ := result.ContentType(&contentType).Raw()
+	if whole, ok := answer.(*unstructured.Unstructured); ok {
+		return json.Unmarshal(data, &whole.Object) // its own decoder reads the text several times
+	}
+	if strings.HasPrefix(contentType, runtime.ContentTypeProtobuf) {
+		return result.Into(answer)
+	}
+	return json.Unmarshal(data, answer)
 }

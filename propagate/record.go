@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -47,6 +48,7 @@ type summary struct {
 // object is an object as a member has returned it: *unstructured.Unstructured, or *metav1.PartialObjectMetadata where nothing reads more.
 type object interface {
 	metav1.Object
+	runtime.Object
 	schema.ObjectKind
 }
 

@@ -3,13 +3,14 @@ package hooks
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 
 	"hanse.dev/hanse/api/v1alpha1"
@@ -76,9 +77,9 @@ func (r *round) patch(ctx context.Context, kind types.PatchType, body []byte, st
 		req.Param("dryRun", metav1.DryRunAll)
 	}
 	err = r.unlocked(func() error {
-		body, err := send[json.RawMessage](ctx, req)
+		content, err := send[map[string]any](ctx, req)
 		if err == nil {
-			answer = parseObject(body)
+			answer = newObject(&unstructured.Unstructured{Object: content})
 		}
 		return err
 	})

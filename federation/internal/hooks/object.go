@@ -80,10 +80,6 @@ func newObject(o *unstructured.Unstructured) *object {
 	return p
 }
 
-func parseObject(encoded []byte) *object {
-	return newObject(&unstructured.Unstructured{Object: decode(encoded)})
-}
-
 func (o *object) held() bool { return slices.Contains(o.finalizers, v1alpha1.Finalizer) }
 
 func otherFinalizers(finalizers []string) []string {

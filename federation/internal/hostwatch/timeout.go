@@ -24,10 +24,10 @@ type timedWatches struct {
 }
 
 func (t timedWatches) RoundTrip(req *http.Request) (*http.Response, error) {
-	query := req.URL.Query()
-	if query.Get("watch") != "true" {
+	if req.Method != http.MethodGet || req.URL.Query().Get("watch") != "true" {
 		return t.next.RoundTrip(req)
 	}
+	query := req.URL.Query()
 	least := t.timeout
 	if query.Get("sendInitialEvents") == "true" {
 		least = max(least, t.syncTimeout)
