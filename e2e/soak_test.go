@@ -27,6 +27,11 @@ func TestSoak(t *testing.T) {
 	t.Logf("seed %d", seed)
 	m := newModel(t, e, seed, *soakParents)
 	level := m.resources()
+	for name, was := range level {
+		if was == 0 {
+			t.Fatalf("%s cannot be measured", name)
+		}
+	}
 
 	moves := slices.Repeat(m.survivableMoves(), 10)
 	moves = append(moves, m.restartServer, m.rotate)
@@ -56,9 +61,8 @@ func TestSoak(t *testing.T) {
 func (m *model) resources() map[string]float64 {
 	c := m.e.Controller
 	levels := map[string]float64{
-		"goroutines": c.Metric("go_goroutines"),
-		// The collector's goal follows the live heap, and does not swing with the garbage.
-		"heap goal MiB": float64(int(c.Metric("go_memstats_next_gc_bytes")) >> 20),
+		"goroutines":    c.Metric("go_goroutines"),
+		"live heap MiB": float64(int(c.Metric("go_gc_heap_live_bytes")) >> 20),
 	}
 	for _, cluster := range append([]*harness.Cluster{m.e.Host}, m.e.Members...) {
 		levels["connections"] += float64(cluster.Proxy().Connections())

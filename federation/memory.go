@@ -3,6 +3,7 @@ package federation
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -20,12 +21,29 @@ func gcPercent(live uint64) int {
 	return min(max(int(100*room/max(live, 1)), leastPercent), mostPercent)
 }
 
-// tendMemory sets the collector's pace, and hands garbage back to the system once a spell of work has stopped.
-// It leaves the pace alone if GOGC is set.
-func tendMemory(ctx context.Context) error {
+// paceCollector sets the pace anew after each collection, so that a heap which jumps does not keep a small one's room. It leaves
+// the pace alone if GOGC is set.
+func paceCollector(ctx context.Context) error {
+	live, collected := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, make(chan struct{}, 1)
+	for os.Getenv("GOGC") == "" {
+		// An object that nothing refers to goes with the next collection. One without a pointer might share its place with others.
+		runtime.AddCleanup(new(*byte), func(c chan struct{}) { c <- struct{}{} }, collected)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-collected:
+		}
+		metrics.Read(live)
+		debug.SetGCPercent(gcPercent(live[0].Value.Uint64()))
+	}
+	return nil
+}
+
+// returnMemory hands garbage back to the system once a spell of work has stopped.
+func returnMemory(ctx context.Context) error {
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var returned, before uint64
-	for tick, percent := time.Tick(500*time.Millisecond), 100; ; {
+	for tick := time.Tick(500 * time.Millisecond); ; {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -33,10 +51,6 @@ func tendMemory(ctx context.Context) error {
 		}
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-		if due := gcPercent(live); due != percent && os.Getenv("GOGC") == "" {
-			percent = due
-			debug.SetGCPercent(percent)
-		}
 		// Both bounds follow the heap, so the collections that this adds are few beside those of the runtime.
 		if allocated-returned > 2*live && allocated-before < live/100 {
 			debug.FreeOSMemory()

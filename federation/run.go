@@ -131,7 +131,8 @@ func setup(mgr manager.Manager, config *rest.Config, o Options, ids identity) er
 	}, members)
 	return errors.Join(err,
 		mgr.Add(manager.RunnableFunc(host.Start)),
-		mgr.Add(manager.RunnableFunc(tendMemory)),
+		mgr.Add(manager.RunnableFunc(paceCollector)),
+		mgr.Add(manager.RunnableFunc(returnMemory)),
 		discover.Setup(mgr, discover.Options{
 			Namespace: o.Namespace, Tools: o.Discover, Namespaces: o.DiscoverNamespaces, UnregisterAfter: o.UnregisterAfter,
 			Host: host, Secrets: secrets, Recorder: recorder,
