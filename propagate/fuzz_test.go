@@ -1,6 +1,8 @@
 package propagate
 
 import (
+	"bytes"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -33,6 +35,7 @@ func FuzzMarks(f *testing.F) {
 }
 
 // FuzzChild shows that a child's own content gives the same child again. Otherwise scaling one would change its hash.
+// It also shows that a child is sent as if it had been decoded, marked and encoded.
 func FuzzChild(f *testing.F) {
 	f.Add(`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"a","uid":"u","labels":{"a":null}},"stringData":{"k":"v"},"status":{}}`, "/stringData/k")
 	f.Add(`{"apiVersion":"a.io/v1","kind":"W","metadata":{"name":"a","annotations":{"hanse.dev/hash":"x"}},"spec":{"l":[{"a":null},1.5]}}`, "/spec/l/0/a")
@@ -50,6 +53,14 @@ func FuzzChild(f *testing.F) {
 		}
 		if again, err := NewChild(child.Object(), options); err != nil || again.hash != child.hash {
 			t.Errorf("%s became %+v: %v", child.body.text, again, err)
+		}
+		child.ignore = nil // so that the marks are put into its text
+		w := &work{pass: Installation{}.pass(&Target{}, ""), child: child, ref: child.ref}
+		var sent bytes.Buffer
+		var got map[string]any
+		want := w.marked(child.Object(), nil).Object
+		if w.outgoing(nil).appendTo(&sent) != nil || json.Unmarshal(sent.Bytes(), &got) != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("sent %s, want %v", &sent, want)
 		}
 	})
 }
