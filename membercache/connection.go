@@ -33,6 +33,7 @@ type Connection struct {
 	ctx     context.Context // ends when the connection is closed
 	cancel  context.CancelCauseFunc
 	sockets *connrotation.ConnectionTracker
+	dials   atomic.Uint64
 
 	rest     rest.Interface
 	bare     rest.Interface // for probes, which no limit may hold back
@@ -118,6 +119,7 @@ func (c *Connection) dialer(dial connrotation.DialFunc) connrotation.DialFunc {
 		dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		c.dials.Add(1)
 		ctx, cancel := c.bind(ctx)
 		defer cancel()
 		socket, err := dial(ctx, network, address)

@@ -106,11 +106,12 @@ func (s *session[T]) listAndWatch(ctx context.Context) (followed time.Duration, 
 	synced := time.Now()
 	for err == nil {
 		err = s.follow(ctx, w, resource, func(e watch.Event) error { return s.apply(ctx, e, resource, &version) })
-		ended := time.Now()
-		if err != nil && (!w.dropped(err) || !s.mayResume(ctx, resource, version)) {
+		ended, last, dropped := time.Now(), w, err != nil
+		if dropped && (!w.fellBehind(err) || !s.mayResume(ctx, w, resource, version)) {
 			break
 		}
-		if w, err = s.open(ctx, src, version, watchSeconds(s.conn.config.WatchTimeout)); err == nil && time.Since(ended) > slowRenewal {
+		w, err = s.open(ctx, src, version, watchSeconds(s.conn.config.WatchTimeout))
+		if err == nil && (time.Since(ended) > slowRenewal || dropped && w.dials != last.dials) {
 			w.close()
 			err = errSlowRenewal
 		}
@@ -177,6 +178,8 @@ type openWatch struct {
 	due    time.Time // the server will not end it for its timeout before this
 	// lastEvent is when the last change had been handled.
 	lastEvent time.Time
+	// dials is how often the connection had dialled when the watch was accepted.
+	dials uint64
 }
 
 func (w *openWatch) close() {
@@ -205,7 +208,7 @@ func (s *session[T]) open(ctx context.Context, src source, version string, secon
 		cancel()
 		return nil, &requestError{"watch", src.resource, err}
 	}
-	return &openWatch{Interface: w, cancel: cancel, due: due}, nil
+	return &openWatch{Interface: w, cancel: cancel, due: due, dials: s.conn.dials.Load()}, nil
 }
 
 func isStream(w watch.Interface) bool {

@@ -13,19 +13,19 @@ import (
 // Such a watch ends without an error, and within amidEvents of its last event.
 const amidEvents = time.Second
 
-// dropped reports whether a watch may have ended for falling behind.
-func (w *openWatch) dropped(err error) bool {
+// fellBehind reports whether a watch may have ended for falling behind.
+func (w *openWatch) fellBehind(err error) bool {
 	return errors.Is(err, errWatchCut) && time.Since(w.lastEvent) < amidEvents
 }
 
-// mayResume rules out the other causes of such an end: another cluster at the address, a changed CRD, and a restored backup, which
-// must be older than an event of a moment ago.
-func (s *session[T]) mayResume(ctx context.Context, r Resource, version string) bool {
+// mayResume rules out the other causes of such an end: another cluster at the address, a changed CRD, and a restart, which may be
+// from a backup. A restart breaks the socket. Where a proxy hides that, it takes longer than slowRenewal, or versions go back.
+func (s *session[T]) mayResume(ctx context.Context, w *openWatch, r Resource, version string) bool {
 	ctx, cancel := context.WithTimeout(ctx, slowRenewal)
 	defer cancel()
 	s.conn.doubt()
 	s.conn.discovery.forget(s.cache.kind)
-	if s.conn.confirm(ctx) != nil {
+	if s.conn.confirm(ctx) != nil || s.conn.dials.Load() != w.dials {
 		return false
 	}
 	if now, err := s.conn.Resolve(ctx, s.cache.kind); err != nil || now != r {

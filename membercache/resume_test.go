@@ -15,6 +15,7 @@ func TestWhichEndedWatchesResumeSimulated(t *testing.T) {
 		resumes            bool
 	}{
 		"amid events":             {event("ADDED", "7"), "first", true},
+		"with its socket":         {event("ADDED", "7") + andCrash, "first", false},
 		"in silence":              {"", "first", false},
 		"after a bookmark":        {event("BOOKMARK", "7"), "first", false},
 		"versions have gone back": {event("ADDED", "8"), "first", false},

@@ -29,9 +29,13 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var configMap = schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}
 
+// andCrash, at the end of a watch's last words, breaks the socket after them.
+const andCrash = "!"
+
 type simulated struct {
 	*Member
-	set *Set[string]
+	set    *Set[string]
+	server *httptest.Server
 
 	clusterID  atomic.Value
 	cutWatches atomic.Bool
@@ -88,7 +92,11 @@ func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			}
 			select {
 			case words := <-s.lastWords:
-				_, _ = fmt.Fprint(w, words)
+				words, crash := strings.CutSuffix(words, andCrash)
+				if _, _ = fmt.Fprint(w, words); crash {
+					w.(http.Flusher).Flush()
+					s.server.CloseClientConnections()
+				}
 				return
 			default:
 			}
@@ -107,7 +115,9 @@ func simulate(t *testing.T, o Options) *simulated {
 	t.Parallel()
 	s := &simulated{Member: New("sim", o), lastWords: make(chan string)}
 	s.clusterID.Store("first")
-	server := httptest.NewServer(s)
+	s.server = httptest.NewUnstartedServer(s)
+	s.server.EnableHTTP2 = true
+	s.server.StartTLS()
 	s.set = NewSet(s.Member, View[string]{
 		Reduce: func(o *unstructured.Unstructured, _ Resource, d Detail) string {
 			return fmt.Sprintf("%s %s %d", o.GetKind(), o.GetName(), d)
@@ -116,7 +126,7 @@ func simulate(t *testing.T, o Options) *simulated {
 		OnEvent:  func(_ schema.GroupVersionKind, old, cur string) { s.note(fmt.Sprintf("event %q %q", old, cur)) },
 		OnStatus: func(c CacheStatus) { s.note(fmt.Sprintf("on %s %d", c.State, c.Epoch)) },
 	})
-	s.Configure(Config{REST: &rest.Config{Host: server.URL}, SyncTimeout: 2 * time.Second})
+	s.Configure(Config{REST: &rest.Config{Host: s.server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}, SyncTimeout: 2 * time.Second})
 	ctx, cancel := context.WithCancel(klog.NewContext(t.Context(), funcr.New(func(_, line string) { s.note(line) }, funcr.Options{})))
 	stopped := make(chan error)
 	go func() { stopped <- s.Start(ctx) }()
@@ -125,7 +135,7 @@ func simulate(t *testing.T, o Options) *simulated {
 		if err := <-stopped; err != nil {
 			t.Error(err)
 		}
-		server.Close()
+		s.server.Close()
 		if t.Failed() {
 			t.Log(strings.Join(s.lines, "\n"))
 		}
