@@ -49,7 +49,7 @@ type Webhook struct {
 	// +kubebuilder:validation:Pattern=`^/\S*$`
 	// +optional
 	Path string `json:"path,omitempty"`
-	// Timeout bounds one call. Default, and 0: 10s.
+	// Timeout bounds one call, not counting a large reply's wait to be read. Default, and 0: 10s.
 	// +optional
 	Timeout *Duration `json:"timeout,omitempty"`
 	// CABundle holds the authorities that sign the server's certificate. Default: the system's.

@@ -367,8 +367,8 @@ spec:
                             - namespace
                             type: object
                           timeout:
-                            description: 'Timeout bounds one call. Default, and 0:
-                              10s.'
+                            description: 'Timeout bounds one call, not counting a
+                              large reply''s wait to be read. Default, and 0: 10s.'
                             maxLength: 64
                             pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
                             type: string
@@ -596,8 +596,8 @@ spec:
                             - namespace
                             type: object
                           timeout:
-                            description: 'Timeout bounds one call. Default, and 0:
-                              10s.'
+                            description: 'Timeout bounds one call, not counting a
+                              large reply''s wait to be read. Default, and 0: 10s.'
                             maxLength: 64
                             pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
                             type: string
@@ -825,8 +825,8 @@ spec:
                             - namespace
                             type: object
                           timeout:
-                            description: 'Timeout bounds one call. Default, and 0:
-                              10s.'
+                            description: 'Timeout bounds one call, not counting a
+                              large reply''s wait to be read. Default, and 0: 10s.'
                             maxLength: 64
                             pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
                             type: string

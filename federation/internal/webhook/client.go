@@ -20,6 +20,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,7 +45,8 @@ type Client struct {
 	timeout time.Duration
 	host    client.Reader
 	// large has a token for each large reply that is being read or used.
-	large chan struct{}
+	large   chan struct{}
+	waiting atomic.Int32
 
 	// reading is held by the one caller that reads the credentials for all, and guards current.
 	reading chan struct{}
@@ -94,7 +96,8 @@ func (e *StatusError) Error() string {
 func (c *Client) Call(ctx context.Context, request []byte, use func(reply []byte)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	t := &turn{tokens: c.large, due: time.Now().Add(c.timeout), timeout: time.AfterFunc(c.timeout, func() { cancel(context.DeadlineExceeded) })}
+	t := &turn{tokens: c.large, waiting: &c.waiting, due: time.Now().Add(c.timeout)}
+	t.timeout = time.AfterFunc(c.timeout, func() { cancel(context.DeadlineExceeded) })
 	defer t.end()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(request))
 	if err != nil {
@@ -133,7 +136,7 @@ func (c *Client) exchange(req *http.Request, creds *credentials, t *turn) ([]byt
 		return nil, errTooLarge
 	}
 	body, err := t.read(ctx, response.Body)
-	if err != nil && !errors.Is(err, errTooLarge) {
+	if err != nil && !errors.Is(err, errTooLarge) && !errors.Is(err, errCrowded) {
 		return nil, c.unanswered(cmp.Or(context.Cause(ctx), err))
 	}
 	return body, err

@@ -3,6 +3,7 @@ package webhook
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -133,6 +134,31 @@ func TestAWaitingReplyIsNotRead(t *testing.T) {
 		err := s.Call(ctx, []byte("large"), func([]byte) { t.Error("a reply was used out of turn") })
 		if s.running.Wait(); err == nil || s.sent.Load() >= largeReplyBytes+strideBytes || len(s.large) != largeRepliesAtOnce {
 			t.Errorf("%d bytes were read, %d turns are taken, and the error is %v", s.sent.Load(), len(s.large), err)
+		}
+	})
+}
+
+func TestOnlySoManyRepliesWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const beyond = 3
+		s, next := script(t), make(chan struct{})
+		var refused atomic.Int32
+		for range largeRepliesAtOnce + mostWaiting + beyond {
+			s.running.Go(func() {
+				if err := s.call("large", func([]byte) { <-next }); errors.Is(err, errCrowded) {
+					refused.Add(1)
+				} else if err != nil {
+					t.Error(err)
+				}
+			})
+			synctest.Wait()
+		}
+		if err := s.call("small", func([]byte) {}); err != nil || refused.Load() != beyond {
+			t.Errorf("%d large replies were refused, and a small one got %v", refused.Load(), err)
+		}
+		close(next)
+		if s.running.Wait(); s.call("large", func([]byte) {}) != nil {
+			t.Error("replies are still refused when none waits")
 		}
 	})
 }

@@ -3,20 +3,27 @@ package webhook
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	largeReplyBytes, largeRepliesAtOnce = 1 << 20, 2
+	// mostWaiting bounds what the replies that wait for a turn hold, however many members there are.
+	mostWaiting = 64
 	// A reply keeps its turn for as long as each stride comes within stall.
 	strideBytes, stall = 256 << 10, 500 * time.Millisecond
 )
 
+var errCrowded = fmt.Errorf("%d of its replies of 1 MiB or more are waiting to be read; make them smaller", mostWaiting)
+
 // turn is one call's claim to the memory that a large reply takes. A few kilobytes of gzip make the largest reply.
 type turn struct {
-	tokens chan struct{}
-	held   bool
+	tokens  chan struct{}
+	waiting *atomic.Int32
+	held    bool
 	// timeout ends the call at due.
 	timeout *time.Timer
 	due     time.Time
@@ -53,6 +60,10 @@ func (t *turn) read(ctx context.Context, body io.Reader) ([]byte, error) {
 func (t *turn) take(ctx context.Context) error {
 	if t.held {
 		return nil
+	}
+	defer t.waiting.Add(-1)
+	if t.waiting.Add(1) > mostWaiting {
+		return errCrowded
 	}
 	left := time.Until(t.due)
 	if !t.timeout.Stop() {
