@@ -72,12 +72,16 @@ func (r *rig) editAt(ctx context.Context, name string, revision int) (answered t
 	if r.controller == nil {
 		resource, path = configMaps, "/data/revision"
 	}
-	patch := fmt.Appendf(nil, `[{"op":"replace","path":%q,"value":"%d"}]`, path, revision)
+	patch := revisionPatch(path, revision)
 	_, err = r.host.objects.Resource(resource).Namespace(namespace).Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{})
 	if answered = time.Now(); err != nil || r.controller != nil {
 		return answered, err
 	}
 	return answered, r.applyEverywhere(ctx, name, revision)
+}
+
+func revisionPatch(path string, revision int) []byte {
+	return fmt.Appendf(nil, `[{"op":"replace","path":%q,"value":"%d"}]`, path, revision)
 }
 
 func (r *rig) applyEverywhere(ctx context.Context, name string, revision int) error {

@@ -35,10 +35,11 @@ var growth = []scenario{
 	{"simulated", (*trial).simulated},
 }
 
-// studies have a rig each, and no controller: they measure what Hanse's defaults rest on.
+// studies have a rig each. They measure the API server, on which Hanse's design and defaults rest.
 var studies = []scenario{
 	{"watch-timeout", (*trial).watchTimeout},
 	{"cache-filter", (*trial).cacheFilter},
+	{"host-costs", (*trial).hostCosts},
 }
 
 const standardMembers = 3
