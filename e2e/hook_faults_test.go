@@ -30,7 +30,8 @@ func TestHookBadRepliesChangeNothing(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
 	hookCRD{}.install(e.Host)
 	h := startHook(t, e, siteHook)
-	h.control("sites", "hooks: {sync: {webhook: {timeout: 5s}}}")
+	// No reply may race the timeout: on a busy machine the huge one takes seconds to reach its limit.
+	h.control("sites", "hooks: {sync: {webhook: {timeout: 5m}}}")
 
 	withChild := func(child hookJSON) hookJSON {
 		return hookJSON{"children": []any{hookConfigMap("innocent", nil), child}}
@@ -39,7 +40,6 @@ func TestHookBadRepliesChangeNothing(t *testing.T) {
 		reply           any
 		reason, message string
 	}{
-		"timeout":   {hangingReply, "HookFailed", "within its timeout of 5s"},
 		"error":     {rawReply(500, "hunter2"), "HookFailed", "answered 500"},
 		"throttled": {rawReply(429, "", "Retry-After", "3600"), "HookFailed", "answered 429"},
 		"moved":     {rawReply(307, "", "Location", h.URL+"/elsewhere"), "HookFailed", "redirects are not followed"},
@@ -99,6 +99,15 @@ func TestHookBadRepliesChangeNothing(t *testing.T) {
 	if calls["throttled"] != 1 || calls["error"] < 2 || calls["error"] > most {
 		t.Errorf("want one call after Retry-After, and from 2 to %d after an error: %v", most, calls)
 	}
+
+	h.set(func(hookCall) any { return hangingReply })
+	e.Patch("fc/sites", "spec: {hooks: {sync: {webhook: {timeout: 1s}}}}")
+	for _, ref := range refs {
+		e.WaitEvent(ref, "HookFailed", "within its timeout of 1s")
+		e.Expect(ref, ".status.color", "red")
+		e.Expect(ref, ".status.observedGeneration", "1")
+	}
+	e.A.ExpectWrites(0)
 
 	h.set(func(hookCall) any { return hookJSON{"children": []any{}} })
 	e.Patch("fc/sites", "spec: {hooks: {sync: {webhook: {timeout: 30s}}}}")
