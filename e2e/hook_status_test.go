@@ -87,7 +87,7 @@ func TestHookRefusedWritesAreReported(t *testing.T) {
 	h := startHook(t, e, func(c hookCall) any {
 		reply := siteReply(c)
 		if c.spec("color") == "vast" {
-			reply["status"] = hookJSON{"text": strings.Repeat("x", 2500<<10)} // within the limit of a reply, and past that of etcd
+			reply["status"] = hookJSON{"text": strings.Repeat("x", 2100<<10)} // within the limit of a reply, and past the 2 MiB of etcd's client
 		}
 		return reply
 	})

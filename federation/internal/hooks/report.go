@@ -16,11 +16,16 @@ import (
 
 // report writes the status and the state if they have changed, and the time has come.
 func (r *round) report(ctx context.Context) error {
-	// A status that the host has already can move answers in or out of the state, so that is worded again.
+	if r.undecided {
+		r.caughtUp()
+		return nil
+	}
 	state := r.state()
-	statusDue := !r.undecided && r.due(r.draft(state)) != nil
-	stateDue := !r.undecided && string(encode(r.state())) != r.object.state
-	if !statusDue && !stateDue {
+	d := r.draft(state)
+	status := r.due(d)
+	// A status that the host has already can move answers in or out of the state, so that is worded again.
+	stateDue := string(encode(r.state())) != r.object.state
+	if status == nil && !stateDue {
 		r.caughtUp()
 		return nil
 	}
@@ -37,7 +42,7 @@ func (r *round) report(ctx context.Context) error {
 		return nil
 	}
 	// A status that the host forbids must not keep the state from saying what else is wrong.
-	err := r.writeStatus(ctx, state)
+	err := r.writeStatus(ctx, state, d, status)
 	if err == nil || r.refused != nil {
 		err = cmp.Or(r.writeState(ctx, r.state()), err)
 	}

@@ -47,6 +47,14 @@ type answer struct {
 	Status json.RawMessage `json:"status"`
 }
 
+// listSize is the length of the answers as JSON, to within a byte. Encoding them to learn that would read every answer once more.
+func listSize(answers []answer) (size int) {
+	for _, a := range answers {
+		size += len(`{"name":"","status":},`) + len(a.Name) + len(a.Status)
+	}
+	return size
+}
+
 func answersIn(status []byte) map[string][]byte {
 	var s struct {
 		Members []answer `json:"members"`
@@ -112,6 +120,7 @@ func (p *parent) answerOf(member string) (status []byte, counts bool) {
 // draft is a status that is yet to get its generation.
 type draft struct {
 	status map[string]any
+	digest uint64
 	// current is set if every member has answered for the parent as it is.
 	current bool
 	// listed is set if the status has the members' own answers.
@@ -147,14 +156,15 @@ func (r *round) draft(state v1alpha1.HookState) *draft {
 	_, taken := d.status[membersKey]
 	if len(answers) == 1 {
 		d.sole = answers[0].Member
-	} else if d.listed = len(answers) > 1 && !taken && !r.unwelcome && len(encode(listed)) <= maxAnswersInStatus; d.listed {
+	} else if d.listed = len(answers) > 1 && !taken && !r.unwelcome && listSize(listed) <= maxAnswersInStatus; d.listed {
 		d.status[membersKey] = listed
 	}
+	d.digest = digestOf(d.status)
 	return d
 }
 
 func (r *round) key(d *draft) uint64 {
-	return digestOf([]any{d.status, d.current, r.object.generation})
+	return digestOf([]any{d.digest, d.current, r.object.generation})
 }
 
 // due returns the status to write, or nil if the host has it.
@@ -168,20 +178,21 @@ func (r *round) due(d *draft) []byte {
 	} else if seen, has := observedGeneration(r.object.status); has {
 		status[observedKey] = seen
 	}
-	if bytes.Equal(encode(status), r.object.status) {
+	encoded := encode(status)
+	if bytes.Equal(encoded, r.object.status) {
 		r.sole, r.refusal = d.sole, nil
 		r.noRoom = !d.listed && d.sole == ""
 		return nil
 	}
 	if d.current && !r.hasStatus {
 		status[observedKey] = r.object.generation + 1 // this very write raises it
+		return encode(status)
 	}
-	return encode(status)
+	return encoded
 }
 
-func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState) error {
-	d := r.draft(state)
-	status := r.due(d)
+// writeStatus sends what is due of the state's draft.
+func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState, d *draft, status []byte) error {
 	if status == nil {
 		return nil
 	}
@@ -189,7 +200,8 @@ func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState) error
 	switch refusal := refusalOf("the hook's status", err); {
 	case refusal != nil && d.listed:
 		r.unwelcome = true
-		err = r.writeStatus(ctx, state)
+		unlisted := r.draft(state)
+		err = r.writeStatus(ctx, state, unlisted, r.due(unlisted))
 		r.unwelcome = err == nil && r.refusal == nil // otherwise status.members may not be the cause, and the next status has it again
 		if err == nil && r.refusal != nil {
 			r.sent = r.key(d)
