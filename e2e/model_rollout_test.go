@@ -67,12 +67,15 @@ func (m *model) approve(p *modelParent) {
 func (m *model) checkRollouts(stored map[string]*v1alpha1.FederatedResource) (err error) {
 	revisions := 0
 	for _, p := range m.parents {
-		m.approve(p)
 		got := stored[p.name]
 		if got == nil {
 			continue
 		}
 		s := got.Status.Rollout
+		// Two reads for each of a soak's parents, at every poll, would use up the wait.
+		if len(p.unapproved) > 0 || s != nil && s.Phase == v1alpha1.RolloutAwaitingApproval {
+			m.approve(p)
+		}
 		if p.staged != (s != nil) || s != nil && len(p.members) > 0 && s.Phase != v1alpha1.RolloutComplete {
 			err = fmt.Errorf("%s (staged: %v) has the rollout %+v", p.name, p.staged, s)
 		} else if s != nil {
