@@ -17,7 +17,8 @@ func TestEventsWakeOnlyAffectedParents(t *testing.T) { checkAffectedOnly(t, 30, 
 // checkAffectedOnly puts parents on a and b, in groups of ten. Each group has an override for members with its label, and a further child
 // for each node with its label.
 func checkAffectedOnly(t *testing.T, parents, nodes int) {
-	e := harness.Start(t, harness.Needs{Members: 2, Proxy: true, Flags: []string{"--probe-interval=1s"}})
+	// At scale the test outlasts the default watch, whose renewal would count as work.
+	e := harness.Start(t, harness.Needs{Members: 2, Proxy: true, Flags: []string{"--probe-interval=1s", "--watch-timeout=1h"}})
 	names := make([]string, nodes)
 	for i := range names {
 		names[i] = fmt.Sprint(i)
