@@ -45,7 +45,7 @@ func TestScaleBenchmarkRunsEveryScenario(t *testing.T) {
 	for _, figure := range report.Figures {
 		scenarios[figure.Scenario] = true
 	}
-	if len(scenarios) != 15 {
-		t.Errorf("figures came from %v, want fifteen scenarios", scenarios)
+	if len(scenarios) != 16 {
+		t.Errorf("figures came from %v, want sixteen scenarios", scenarios)
 	}
 }
