@@ -75,12 +75,17 @@ func (r *round) writeStatus(ctx context.Context, m *merged) error {
 	r.parent.mu.Lock()
 	r.sent = status
 	r.parent.mu.Unlock()
-	if err := set(ctx, r, "/status", status); err != nil {
+	err := set(ctx, r, "/status", status)
+	r.parent.mu.Lock()
+	if err == nil {
+		r.known = r.sent
+	} else {
+		r.sent = nil // the host may have stored it all the same, and then only its echo says so
+	}
+	r.parent.mu.Unlock()
+	if err != nil {
 		return err
 	}
-	r.parent.mu.Lock()
-	r.known = r.sent
-	r.parent.mu.Unlock()
 	if len(status.Members) < len(r.links) && !r.deleting() {
 		r.again(rounds.Routine, 0) // the next round lets go of the members that have confirmed
 	}
