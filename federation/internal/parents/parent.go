@@ -49,7 +49,7 @@ type parent struct {
 	// mu guards known, sent, the links' results, and changes to links and their targets.
 	mu      sync.Mutex
 	known   *v1alpha1.ParentStatus // the newest status that the host is known to have
-	sent    *v1alpha1.ParentStatus // the last status sent, whose echo is no news; nil if that write failed
+	sent    *v1alpha1.ParentStatus // the last status sent, whose echo is no news; nil if the host may or may not have it
 	links   map[string]*link
 	awaited int // links without a verdict
 }

@@ -95,7 +95,11 @@ func (c *Controller) newRound(ref propagate.Ref, object v1alpha1.Parent) *round 
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), p.version); err != nil || order >= 0 || p.hostWasRestored() {
+	order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), p.version)
+	if behind := err == nil && order < 0; !behind || p.hostWasRestored() {
+		if behind {
+			p.sent = nil // if the guess is wrong, the late echo must undo it
+		}
 		p.version, p.finalized, p.known = object.GetResourceVersion(), hasFinalizer(object), object.GetStatus()
 	}
 	p.inherited = p.inherited && p.known.ObservedGeneration == object.GetGeneration()
@@ -103,8 +107,10 @@ func (c *Controller) newRound(ref propagate.Ref, object v1alpha1.Parent) *round 
 }
 
 // hostWasRestored guesses why the cache is still behind the last write: resource versions have gone backwards.
-// If the guess is wrong, the next write meets a conflict and no harm is done.
-func (p *parent) hostWasRestored() bool { return time.Since(p.wroteAny) > hostTimeout }
+// Time alone does not show that, since a watch can take as long to come back. The host must also have refused the version that it gave.
+func (p *parent) hostWasRestored() bool {
+	return p.conflicts > 0 && time.Since(p.wroteAny) > hostTimeout
+}
 
 func (r *round) again(p rounds.Priority, after time.Duration) {
 	r.queue.Enqueue(r.ref, p, max(after, time.Millisecond))
