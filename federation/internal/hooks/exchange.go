@@ -28,7 +28,7 @@ type exchange struct {
 // Large replies take turns at read, so it must not wait for anything.
 func (p *parent) ask(ctx context.Context, e exchange, request []byte, read func([]byte) error) (*trouble, error) {
 	r := p.runner
-	done, err := r.calls.admit(ctx)
+	done, err := r.calls.admit(ctx, e.hook.BackedUp)
 	if err != nil {
 		return waiting("the hook"), err
 	}

@@ -125,12 +125,20 @@ func (p *pool) moving(name string) bool {
 	return p.lanes[name] != nil && time.Since(p.lanes[name].moved) < patience
 }
 
-// admit waits until the hook may get another request.
-func (p *pool) admit(ctx context.Context) (done func(), err error) {
+// admit waits until the hook may get another request. While its replies are backed up, one more would only lengthen their queue.
+func (p *pool) admit(ctx context.Context, backedUp func() bool) (done func(), err error) {
 	select {
 	case p.tokens <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+	for backedUp() {
+		select {
+		case <-time.After(patience):
+		case <-ctx.Done():
+			<-p.tokens
+			return nil, ctx.Err()
+		}
 	}
 	slow := time.AfterFunc(patience, func() { <-p.tokens })
 	return func() {

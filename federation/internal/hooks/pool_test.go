@@ -16,7 +16,7 @@ func TestPoolBoundsCallsAndKeepsLanesApart(t *testing.T) {
 		var hung, answered atomic.Int32
 		ask := func(lane string, hook func(context.Context)) {
 			p.add(&task{lane: lane, idle: func() {}, run: func(ctx context.Context) {
-				if done, err := p.admit(ctx); err == nil {
+				if done, err := p.admit(ctx, func() bool { return false }); err == nil {
 					hook(ctx)
 					done()
 				}
@@ -64,5 +64,34 @@ func TestPoolRunsUrgentTasksFirstAndEachOnce(t *testing.T) {
 		close(gate)
 		cancel()
 		p.wait()
+	})
+}
+
+func TestPoolAdmitsNoCallWhileRepliesAreBackedUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t.Context())
+		var backedUp atomic.Bool
+		var admitted atomic.Int32
+		backedUp.Store(true)
+		givenUp, giveUp := context.WithCancel(t.Context())
+		for _, ctx := range []context.Context{givenUp, t.Context()} {
+			for range callsAtOnce {
+				go func() {
+					if done, err := p.admit(ctx, backedUp.Load); err == nil {
+						admitted.Add(1)
+						done()
+					}
+				}()
+			}
+			synctest.Wait()
+		}
+		giveUp()
+		if time.Sleep(10 * patience); admitted.Load() != 0 {
+			t.Errorf("%d calls joined the queue", admitted.Load())
+		}
+		backedUp.Store(false)
+		if time.Sleep(2 * patience); admitted.Load() != callsAtOnce {
+			t.Errorf("%d calls went on afterwards, want %d", admitted.Load(), callsAtOnce)
+		}
 	})
 }

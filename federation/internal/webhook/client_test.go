@@ -156,9 +156,12 @@ func TestOnlySoManyRepliesWait(t *testing.T) {
 		if err := s.call("small", func([]byte) {}); err != nil || refused.Load() != beyond {
 			t.Errorf("%d large replies were refused, and a small one got %v", refused.Load(), err)
 		}
+		if !s.BackedUp() {
+			t.Error("a full queue does not hold off further calls")
+		}
 		close(next)
-		if s.running.Wait(); s.call("large", func([]byte) {}) != nil {
-			t.Error("replies are still refused when none waits")
+		if s.running.Wait(); s.BackedUp() || s.call("large", func([]byte) {}) != nil {
+			t.Error("calls are still held off or refused when no reply waits")
 		}
 	})
 }

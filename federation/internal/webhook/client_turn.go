@@ -19,6 +19,9 @@ const (
 
 var errCrowded = fmt.Errorf("%d of its replies of 1 MiB or more are waiting to be read; make them smaller", mostWaiting)
 
+// BackedUp reports whether so many large replies are waiting that further calls should hold off, or they may find the queue full.
+func (c *Client) BackedUp() bool { return c.waiting.Load() >= mostWaiting/2 }
+
 // turn is one call's claim to the memory that a large reply takes. A few kilobytes of gzip make the largest reply.
 type turn struct {
 	tokens  chan struct{}
