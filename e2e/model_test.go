@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -209,6 +210,7 @@ func (m *model) check() {
 		}
 		return nil
 	})
+	m.awaitEventRetries()
 	m.e.Settle()
 	m.e.Quiet()
 	found = m.read()
@@ -218,6 +220,16 @@ func (m *model) check() {
 		m.uids[c] = o.GetUID()
 	}
 	m.e.ResetRequests()
+}
+
+// awaitEventRetries waits for the events that a fault has lost. client-go sends each again after 10 to 12.5 seconds.
+func (m *model) awaitEventRetries() {
+	if lost := m.e.Controller.LogLines("Unable to write event (may retry"); len(lost) > 0 {
+		stamp, _, _ := strings.Cut(strings.TrimPrefix(lost[len(lost)-1], "time="), " ")
+		at, err := time.Parse(time.RFC3339, stamp)
+		m.e.Must(err)
+		time.Sleep(time.Until(at.Add(13 * time.Second)))
+	}
 }
 
 func (m *model) read() map[modelChild]unstructured.Unstructured {
