@@ -50,6 +50,9 @@ func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager,
 		Controller: config.Controller{CacheSyncTimeout: o.CacheSyncTimeout, SkipNameValidation: new(true)},
 
 		LeaderElection: o.LeaderElect, LeaderElectionID: "hanse", LeaderElectionNamespace: o.Namespace, LeaderElectionReleaseOnCancel: true,
+		// Twice the usual lease: an edit for a thousand members can keep the process and the host busy for over ten seconds.
+		LeaseDuration: new(30 * time.Second), RenewDeadline: new(25 * time.Second),
+
 		Metrics:                metricsserver.Options{BindAddress: o.MetricsBindAddress},
 		HealthProbeBindAddress: o.HealthProbeBindAddress, PprofBindAddress: o.PprofBindAddress,
 	})
