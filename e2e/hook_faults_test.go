@@ -85,13 +85,18 @@ func TestHookBadRepliesChangeNothing(t *testing.T) {
 	}
 	e.WaitCondition("fc/sites", "Degraded", "True", "InvalidReply", "abroad")
 	e.A.ExpectWrites(0)
+	// By the second retry after an error, a Retry-After that was ignored would show too.
 	calls := map[string]int{}
-	for _, c := range h.seen() {
-		calls[c.Parent.GetName()]++
-		if c.http.URL.Path != "/sync" {
-			t.Error("a redirect was followed")
+	e.Eventually(func() error {
+		clear(calls)
+		for _, c := range h.seen() {
+			calls[c.Parent.GetName()]++
+			if c.http.URL.Path != "/sync" {
+				t.Fatal("a redirect was followed")
+			}
 		}
-	}
+		return memberWant(calls["error"] >= 3, "too few retries: %v", calls)
+	})
 	most := 1
 	for pause, left := 500*time.Millisecond, time.Since(start); left > pause; left, pause = left-pause, min(2*pause, 30*time.Second) {
 		most++
@@ -106,6 +111,9 @@ func TestHookBadRepliesChangeNothing(t *testing.T) {
 		e.WaitEvent(ref, "HookFailed", "within its timeout of 1s")
 		e.Expect(ref, ".status.color", "red")
 		e.Expect(ref, ".status.observedGeneration", "1")
+		if state := fmt.Sprint(hookState(e, ref)); strings.Contains(state, "hunter2") || !strings.Contains(state, "HookFailed") {
+			t.Errorf("%s has the state %s", ref, state)
+		}
 	}
 	e.A.ExpectWrites(0)
 
