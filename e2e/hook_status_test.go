@@ -84,13 +84,7 @@ func TestHookResyncPeriodChecksChildrenWithoutACall(t *testing.T) {
 func TestHookRefusedWritesAreReported(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 2, Proxy: true})
 	hookCRD{status: `{type: object, x-kubernetes-preserve-unknown-fields: true, properties: {color: {type: string, enum: [red, blue]}}}`}.install(e.Host)
-	h := startHook(t, e, func(c hookCall) any {
-		reply := siteReply(c)
-		if c.spec("color") == "vast" {
-			reply["status"] = hookJSON{"text": strings.Repeat("x", 2100<<10)} // within the limit of a reply, and past the 2 MiB of etcd's client
-		}
-		return reply
-	})
+	h := startHook(t, e, siteHook)
 	h.control("sites", "")
 	full := e.Host.Proxy().Refuse(http.StatusUnprocessableEntity, proxy.Resource("sites"), proxy.Write)
 	one := applySite(e, "one", "{color: red}")
@@ -107,11 +101,32 @@ func TestHookRefusedWritesAreReported(t *testing.T) {
 	}
 	h.quiet()
 
-	e.Patch(one, "spec: {color: vast}")
-	e.WaitEvent(one, "StatusRefused", "too large")
-
 	e.Patch(one, "spec: {color: blue}")
 	e.WaitField(one, ".status.members[*].status.color", "blue blue")
+	e.WaitField("fc/sites", ".status.conditions[*].type", "Ready")
+}
+
+func TestHookStatusTooLargeForTheHostIsReported(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1})
+	hookCRD{}.install(e.Host)
+	h := startHook(t, e, func(c hookCall) any {
+		reply := siteReply(c)
+		if c.spec("size") == "vast" {
+			reply["status"] = hookJSON{"text": strings.Repeat("x", 2100<<10)} // within the limit of a reply, and past the 2 MiB of etcd's client
+		}
+		return reply
+	})
+	// The hook gets its status back. Under the race detector it can take longer than the default timeout just to read that.
+	h.control("sites", "hooks: {sync: {webhook: {timeout: 5m}}}")
+	one := applySite(e, "one", "{color: red}")
+	e.WaitField(one, ".status.pages", "1")
+
+	e.Patch(one, "spec: {size: vast}")
+	e.WaitEvent(one, "StatusRefused", "too large")
+	e.WaitCondition("fc/sites", "Degraded", "True", "StatusRefused", "too large")
+
+	e.Patch(one, "spec: {size: null, color: blue}")
+	e.WaitField(one, ".status.color", "blue")
 	e.WaitField("fc/sites", ".status.conditions[*].type", "Ready")
 }
 
