@@ -127,16 +127,19 @@ func (p *pool) moving(name string) bool {
 
 // admit waits until the hook may get another request. While its replies are backed up, one more would only lengthen their queue.
 func (p *pool) admit(ctx context.Context, backedUp func() bool) (done func(), err error) {
-	select {
-	case p.tokens <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	for backedUp() {
+	for {
+		select {
+		case p.tokens <- struct{}{}:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if !backedUp() {
+			break
+		}
+		<-p.tokens // the controller's other hooks share the tokens
 		select {
 		case <-time.After(patience):
 		case <-ctx.Done():
-			<-p.tokens
 			return nil, ctx.Err()
 		}
 	}

@@ -89,6 +89,13 @@ func TestPoolAdmitsNoCallWhileRepliesAreBackedUp(t *testing.T) {
 		if time.Sleep(10 * patience); admitted.Load() != 0 {
 			t.Errorf("%d calls joined the queue", admitted.Load())
 		}
+		soon, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		if done, err := p.admit(soon, func() bool { return false }); err != nil {
+			t.Errorf("the controller's other hooks are held up too: %v", err)
+		} else {
+			done()
+		}
 		backedUp.Store(false)
 		if time.Sleep(2 * patience); admitted.Load() != callsAtOnce {
 			t.Errorf("%d calls went on afterwards, want %d", admitted.Load(), callsAtOnce)
