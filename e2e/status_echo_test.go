@@ -1,8 +1,14 @@
 package e2e
 
 import (
+	"encoding/json"
+	"fmt"
+	"net/http"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hanse.dev/hanse/api/v1alpha1"
 	"hanse.dev/hanse/e2e/internal/harness"
@@ -44,6 +50,65 @@ func TestAStatusWhoseEchoIsLateIsCorrected(t *testing.T) {
 
 			held.Lift()
 			e.WaitRow("fr/shop", "a", v1alpha1.StateReady, "")
+		})
+	}
+}
+
+// The status changes and is put back while the watch is held. The list that follows shows the status that the cache had all along.
+func TestAStatusThatWasPutBackUnseenIsCorrected(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true, Flags: []string{"--probe-interval=500ms"}})
+	putParent(e, "fr/shop", "placement: {clusters: [a]}", cmText("shop", "1"))
+	e.WaitReady("fr/shop")
+	e.Settle()
+	before := e.Get("fr/shop")
+	putBack, err := json.Marshal([]hookJSON{{"op": "replace", "path": "/status", "value": before.Object["status"]}})
+	e.Must(err)
+
+	host, parents := e.Host.Proxy(), proxy.Resource("federatedresources")
+	held := host.HoldEvents(parents)
+	e.A.Proxy().Down()
+	e.WaitRow("fr/shop", "a", v1alpha1.StateUnreachable, "")
+	e.Settle()
+	e.Must(e.Client.Status().Patch(t.Context(), before, client.RawPatch(types.JSONPatchType, putBack)))
+
+	expired := host.Refuse(http.StatusGone, parents, proxy.Verb("watch"), proxy.First(1))
+	host.Cut(parents, proxy.Verb("watch"))
+	awaitHits(e, expired, 1)
+	held.Lift()
+	e.WaitRow("fr/shop", "a", v1alpha1.StateUnreachable, "")
+}
+
+// The echo of a status whose answer was lost is not somebody else's write, which would stand or call the hook.
+func TestAHookStatusWhoseAnswerIsLostIsCorrected(t *testing.T) {
+	for _, ignore := range []bool{true, false} {
+		t.Run(fmt.Sprint("ignoreStatusChanges=", ignore), func(t *testing.T) {
+			e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+			hookCRD{}.install(e.Host)
+			h := startHook(t, e, siteHook)
+			h.control("sites", "parentResource: {ignoreStatusChanges: %t}", ignore)
+			one := applySite(e, "one", "{color: red}")
+			e.WaitField(one, ".status.pages", "1")
+			h.settle()
+			answer := func(pages int) {
+				h.set(func(c hookCall) any {
+					reply := siteReply(c)
+					reply["status"] = hookJSON{"pages": pages}
+					return reply
+				})
+				e.A.Patch("cm/one", `metadata: {annotations: {note: "%d"}}`, pages)
+				h.expect(map[string]int{"one@a": 1})
+			}
+
+			sites := proxy.Resource("sites")
+			held := e.Host.Proxy().HoldEvents(sites)
+			e.Host.Proxy().DropAnswer(sites, proxy.Write)
+			answer(2)
+			e.WaitField(one, ".status.pages", "2")
+			answer(3)
+
+			held.Lift()
+			e.WaitField(one, ".status.pages", "3")
+			h.expect(nil)
 		})
 	}
 }

@@ -92,22 +92,31 @@ func (r *runner) take(ref propagate.Ref, o *object) *parent {
 	return p
 }
 
-// refresh takes the cache's version, unless that has yet to show the last write. A fresh list is newer than any write.
+// refresh takes the cache's version, unless that has yet to show the last write. A fresh list is taken in any case,
+// since the host may have been restored.
 func (p *parent) refresh(cached *object, epoch uint64, config *config) {
-	if epoch == p.epoch && older(cached, p.object) {
+	behind := older(cached, p.object)
+	if epoch == p.epoch && behind {
 		return
 	}
 	if !bytes.Equal(cached.status, p.object.status) {
-		p.sent = 0
-		if l := p.links[p.sole]; l != nil && len(p.links) == 1 {
-			l.status = encodeStatus(decode(cached.status))
+		if !behind && !p.echoDue {
+			p.takeForeign(cached.status, config)
 		}
-		if config.spec.ParentResource.IgnoreStatusChanges {
-			p.overwritten = true
-		} else {
-			p.foreign++
-		}
+		p.sent, p.echoDue = 0, behind
 	}
 	p.inherited = p.inherited && cached.digest == p.object.digest
 	p.object, p.epoch = cached, epoch
+}
+
+// takeForeign takes in a status that somebody else has written.
+func (p *parent) takeForeign(status []byte, config *config) {
+	if l := p.links[p.sole]; l != nil && len(p.links) == 1 {
+		l.status = encodeStatus(decode(status))
+	}
+	if config.spec.ParentResource.IgnoreStatusChanges {
+		p.overwritten = true
+	} else {
+		p.foreign++
+	}
 }

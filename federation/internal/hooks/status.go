@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
+	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"hanse.dev/hanse/api/v1alpha1"
+	"hanse.dev/hanse/federation/internal/rounds"
 	"hanse.dev/hanse/federation/internal/statusmerge"
 )
 
@@ -26,6 +29,8 @@ type ledger struct {
 	sent uint64
 	// refusal is why the host has refused that.
 	refusal *trouble
+	// echoDue is set if the next change of the status may be a write of Hanse's: its answer was lost, or a list began before it.
+	echoDue bool
 	// overwritten is set while somebody else's status stands, because ignoreStatusChanges calls no hook for it.
 	overwritten bool
 	// noRoom is set if status.members does not last, and unwelcome if it makes the status invalid.
@@ -239,8 +244,17 @@ func (r *round) sendStatus(ctx context.Context, status []byte) ([]byte, error) {
 	}
 	written, err := send(status, false)
 	if err != nil {
+		if mayBeStored(err) {
+			r.echoDue, r.merged = true, true
+		}
 		return nil, err
 	}
-	r.object, r.Written = written, time.Now()
+	r.object, r.Written, r.echoDue = written, time.Now(), false
 	return written.status, nil
+}
+
+// mayBeStored reports whether a write that has failed may have been carried out all the same.
+func mayBeStored(err error) bool {
+	answer, answered := errors.AsType[*apierrors.StatusError](err)
+	return !answered || answer.ErrStatus.Code >= http.StatusInternalServerError && !rounds.TooLarge(err)
 }

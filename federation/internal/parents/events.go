@@ -58,6 +58,11 @@ func (c *Controller) changed(kind string, old, cur v1alpha1.Parent, initial bool
 		if p := c.parent(ref); p == nil || !p.echoes(cur.GetStatus()) {
 			c.queue.Enqueue(ref, rounds.Reporting, 0)
 		}
+	case old.GetResourceVersion() != cur.GetResourceVersion():
+		// A fresh list does not show that the status has changed and come back.
+		if p := c.parent(ref); p != nil && !p.knows(cur.GetStatus()) {
+			c.queue.Enqueue(ref, rounds.Reporting, 0)
+		}
 	}
 }
 

@@ -78,6 +78,13 @@ func (p *parent) echoes(status *v1alpha1.ParentStatus) bool {
 	return true
 }
 
+// knows reports whether a status from the cache is the one that rounds take the host to have.
+func (p *parent) knows(status *v1alpha1.ParentStatus) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return equality.Semantic.DeepEqual(p.known, status)
+}
+
 // take files a result, unless it answers a target that has been replaced.
 func (p *parent) take(member *roster.Member, result *propagate.Result) (taken bool, awaited int) {
 	p.mu.Lock()
