@@ -29,6 +29,11 @@ import (
 	"hanse.dev/hanse/federation/internal/installation"
 )
 
+// The deadline is twice the usual one: an edit for a thousand members can keep the process and the host busy for over ten seconds.
+// A leader whose requests hang works on for a pause, the deadline, and half as long again while it tries to release the lease.
+// The lease must outlast all that, or two would lead.
+const leaseDuration, renewDeadline, renewEvery = 35 * time.Second, 20 * time.Second, 2 * time.Second
+
 func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
@@ -50,8 +55,7 @@ func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager,
 		Controller: config.Controller{CacheSyncTimeout: o.CacheSyncTimeout, SkipNameValidation: new(true)},
 
 		LeaderElection: o.LeaderElect, LeaderElectionID: "hanse", LeaderElectionNamespace: o.Namespace, LeaderElectionReleaseOnCancel: true,
-		// Twice the usual lease: an edit for a thousand members can keep the process and the host busy for over ten seconds.
-		LeaseDuration: new(30 * time.Second), RenewDeadline: new(25 * time.Second),
+		LeaseDuration: new(leaseDuration), RenewDeadline: new(renewDeadline), RetryPeriod: new(renewEvery),
 
 		Metrics:                metricsserver.Options{BindAddress: o.MetricsBindAddress},
 		HealthProbeBindAddress: o.HealthProbeBindAddress, PprofBindAddress: o.PprofBindAddress,
