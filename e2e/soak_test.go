@@ -20,7 +20,7 @@ var (
 )
 
 // TestSoak runs the model on servers of its own, which also restart, compact their history and change credentials.
-// The leader changes in every fourth round only, so that a process lives long enough to show a leak.
+// Controllers are killed in the first half only, so that one process lives through the second and can show a slow leak.
 func TestSoak(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Private: 3, PrivateHost: true, Proxy: true, Flags: []string{"--probe-interval=2s"}})
 	seed := cmp.Or(*soakSeed, uint64(time.Now().UnixNano()))
@@ -37,7 +37,7 @@ func TestSoak(t *testing.T) {
 	moves = append(moves, m.restartServer, m.rotate)
 	start := time.Now()
 	for round := 1; time.Since(start) < *soakFor; round++ {
-		if round%4 == 0 {
+		if round%2 == 0 && time.Since(start) < *soakFor/2 {
 			m.round(400, append(slices.Clone(moves), m.kill, m.kill))
 			m.changeLeader()
 		} else {
