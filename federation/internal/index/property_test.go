@@ -24,14 +24,14 @@ func TestWakesExactlyWhatChanged(t *testing.T) {
 	woken, spared := map[string]int{}, map[string]int{}
 	for seed := range uint64(20) {
 		w := newWorld(t, seed)
+		views := w.views()
 		for step := range 120 {
-			before := w.views()
 			clear(w.woken)
-			event := w.event()
-			if event == "parent" {
+			before, event := views, w.event()
+			if views = w.views(); event == "parent" {
 				continue
 			}
-			for ref, after := range w.views() {
+			for ref, after := range views {
 				if changed := after != before[ref]; changed != w.woken[ref] {
 					t.Fatalf("seed %d, step %d, %s: %s changed: %t, woken: %t\nbefore:\n%safter:\n%s",
 						seed, step, event, ref, changed, w.woken[ref], before[ref], after)
@@ -42,6 +42,7 @@ func TestWakesExactlyWhatChanged(t *testing.T) {
 			for _, ref := range refs {
 				if w.woken[ref] {
 					w.place(ref)
+					views[ref] = w.view(ref)
 				}
 			}
 			w.checkDemand()
