@@ -23,6 +23,9 @@ type timedWatches struct {
 	timeout, syncTimeout time.Duration
 }
 
+// WrappedRoundTripper lets client-go reach the transport, to cancel a request.
+func (t timedWatches) WrappedRoundTripper() http.RoundTripper { return t.next }
+
 func (t timedWatches) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method != http.MethodGet || req.URL.Query().Get("watch") != "true" {
 		return t.next.RoundTrip(req)
