@@ -148,22 +148,31 @@ func (r *rig) editWhileDown(ctx context.Context, observers []*observer, whileDow
 	return name, took, err
 }
 
+// starts is how many starts make one figure. Two single ones differ by more than the fifth that a hung member may add.
+const starts = 5
+
 func (t *trial) restart(ctx context.Context, r *rig) error {
-	name, took, err := r.editWhileDown(ctx, r.observers, func() {})
-	if err != nil {
-		return err
+	var times []float64
+	others := 0
+	for range t.count(starts) {
+		r.resetRequests()
+		name, took, err := r.editWhileDown(ctx, r.observers, func() {})
+		if err != nil {
+			return err
+		}
+		if err := r.converge(ctx); err != nil {
+			return err
+		}
+		times = append(times, took.Seconds())
+		// The edit's own are one write to each cluster.
+		others += len(writes(r.clusters()))
+		for _, c := range r.clusters() {
+			others -= min(1, len(writes([]*cluster{c}, proxy.Name(name))))
+		}
 	}
-	if err := r.converge(ctx); err != nil {
-		return err
-	}
-	t.restartTime = took
-	// The edit's own are one write to each cluster.
-	own := 0
-	for _, c := range r.clusters() {
-		own += min(1, len(writes([]*cluster{c}, proxy.Name(name))))
-	}
-	t.add("time to the edit", took.Seconds(), "s").against("direct fan-out", t.direct.fanOut.Seconds()).atMost(0.2)
-	t.add("writes beyond the edit's own", float64(len(writes(r.clusters()))-own), "").atMost(0)
+	t.restartSeconds = median(times)
+	t.add("time to the edit", t.restartSeconds, "s").against("direct fan-out", t.direct.fanOut.Seconds()).atMost(0.2)
+	t.add("writes beyond the edits' own", float64(others), "").atMost(0)
 	return nil
 }
 
@@ -219,13 +228,20 @@ func (t *trial) sickMember(ctx context.Context, r *rig) error {
 }
 
 func (t *trial) sickStart(ctx context.Context, r *rig) error {
-	var fault *proxy.Fault
-	_, took, err := r.editWhileDown(ctx, r.observers[1:], func() { fault = r.members[0].front.Hang() })
-	if err != nil {
-		return err
+	var times []float64
+	for range t.count(starts) {
+		var fault *proxy.Fault
+		_, took, err := r.editWhileDown(ctx, r.observers[1:], func() { fault = r.members[0].front.Hang() })
+		if err != nil {
+			return err
+		}
+		if err := r.catchUp(ctx, fault); err != nil {
+			return err
+		}
+		times = append(times, took.Seconds())
 	}
-	t.add("time to the edit", took.Seconds(), "s").against("healthy restart", t.restartTime.Seconds()).atMost(1.2)
-	return r.catchUp(ctx, fault)
+	t.add("time to the edit", median(times), "s").against("healthy restart", t.restartSeconds).atMost(1.2)
+	return nil
 }
 
 // catchUp ends a member's hang, once it is certain that the controller has met it.

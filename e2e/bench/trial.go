@@ -65,8 +65,8 @@ type trial struct {
 		// tenfold is the time of a fan-out of ten times as many.
 		tenfold time.Duration
 	}
-	standard    fanOutCost
-	restartTime time.Duration
+	standard       fanOutCost
+	restartSeconds float64
 }
 
 func (t *trial) run(ctx context.Context) error {
