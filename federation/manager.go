@@ -30,9 +30,9 @@ import (
 )
 
 // The deadline is twice the usual one: an edit for a thousand members can keep the process and the host busy for over ten seconds.
-// A leader whose requests hang works on for a pause, the deadline, and half as long again while it tries to release the lease.
+// A leader whose requests hang works on for a pause, the deadline, and as long again while it tries to release the lease.
 // The lease must outlast all that, or two would lead.
-const leaseDuration, renewDeadline, renewEvery = 35 * time.Second, 20 * time.Second, 2 * time.Second
+const leaseDuration, renewDeadline, renewEvery = 45 * time.Second, 20 * time.Second, 2 * time.Second
 
 func newManager(host *rest.Config, o Options, log logr.Logger) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
