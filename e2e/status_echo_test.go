@@ -89,26 +89,54 @@ func TestAHookStatusWhoseAnswerIsLostIsCorrected(t *testing.T) {
 			one := applySite(e, "one", "{color: red}")
 			e.WaitField(one, ".status.pages", "1")
 			h.settle()
-			answer := func(pages int) {
-				h.set(func(c hookCall) any {
-					reply := siteReply(c)
-					reply["status"] = hookJSON{"pages": pages}
-					return reply
-				})
-				e.A.Patch("cm/one", `metadata: {annotations: {note: "%d"}}`, pages)
-				h.expect(map[string]int{"one@a": 1})
-			}
 
 			sites := proxy.Resource("sites")
 			held := e.Host.Proxy().HoldEvents(sites)
 			e.Host.Proxy().DropAnswer(sites, proxy.Write)
-			answer(2)
+			h.answerPages(2)
 			e.WaitField(one, ".status.pages", "2")
-			answer(3)
+			h.answerPages(3)
 
 			held.Lift()
 			e.WaitField(one, ".status.pages", "3")
 			h.expect(nil)
 		})
 	}
+}
+
+// A write that has failed may have no echo. Somebody else's status must not be taken for it, however much later it comes.
+func TestAHookStatusThatWasNeverStoredLeavesNoEchoDue(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true})
+	hookCRD{}.install(e.Host)
+	h := startHook(t, e, siteHook)
+	h.control("sites", "parentResource: {ignoreStatusChanges: true}")
+	one := applySite(e, "one", "{color: red}")
+	e.WaitField(one, ".status.pages", "1")
+	h.settle()
+
+	failing := e.Host.Proxy().Refuse(http.StatusInternalServerError, proxy.Resource("sites"), proxy.Write)
+	h.answerPages(2)
+	awaitHits(e, failing, 1)
+	h.answerPages(1)
+	failing.Lift()
+	e.Eventually(func() error {
+		taken := e.Host.Writes(proxy.Resource("sites"), func(r proxy.Request) bool { return r.Status == http.StatusOK })
+		return memberWant(len(taken) > 0, "nothing has settled whether the failed write was stored")
+	})
+	h.quiet()
+
+	e.Must(e.Client.Status().Patch(t.Context(), e.Get(one), client.RawPatch(types.MergePatchType, []byte(`{"status": {"pages": 7}}`))))
+	h.quiet()
+	e.Expect(one, ".status.pages", "7")
+}
+
+// answerPages has the hook called for the site "one", and give its usual status with this many pages.
+func (h *hookServer) answerPages(pages int) {
+	h.set(func(c hookCall) any {
+		reply := siteReply(c)
+		reply["status"].(hookJSON)["pages"] = pages
+		return reply
+	})
+	h.e.A.Patch("cm/one", `metadata: {annotations: {note: "%d"}}`, pages)
+	h.expect(map[string]int{"one@a": 1})
 }

@@ -172,9 +172,9 @@ func (r *round) key(d *draft) uint64 {
 	return digestOf([]any{d.digest, d.current, r.object.generation})
 }
 
-// due returns the status to write, or nil if the host has it.
+// due returns the status to write, or nil if the host has it. While an echo is due, only a write can tell: it conflicts if one is to come.
 func (r *round) due(d *draft) []byte {
-	if d == nil || r.key(d) == r.sent {
+	if d == nil || r.key(d) == r.sent && !r.echoDue {
 		return nil
 	}
 	status := maps.Clone(d.status)
@@ -184,12 +184,13 @@ func (r *round) due(d *draft) []byte {
 		status[observedKey] = seen
 	}
 	encoded := encode(status)
-	if bytes.Equal(encoded, r.object.status) {
+	same := bytes.Equal(encoded, r.object.status)
+	if same && !r.echoDue {
 		r.sole, r.refusal = d.sole, nil
 		r.noRoom = !d.listed && d.sole == ""
 		return nil
 	}
-	if d.current && !r.hasStatus {
+	if !same && d.current && !r.hasStatus {
 		status[observedKey] = r.object.generation + 1 // this very write raises it
 		return encode(status)
 	}
@@ -202,7 +203,11 @@ func (r *round) writeStatus(ctx context.Context, state v1alpha1.HookState, d *dr
 		return nil
 	}
 	stored, err := r.sendStatus(ctx, status)
-	switch refusal := refusalOf("the hook's status", err); {
+	refusal := refusalOf("the hook's status", err)
+	if err == nil || refusal != nil {
+		r.echoDue = false
+	}
+	switch {
 	case refusal != nil && d.listed:
 		r.unwelcome = true
 		unlisted := r.draft(state)
@@ -249,7 +254,7 @@ func (r *round) sendStatus(ctx context.Context, status []byte) ([]byte, error) {
 		}
 		return nil, err
 	}
-	r.object, r.Written, r.echoDue = written, time.Now(), false
+	r.object, r.Written = written, time.Now()
 	return written.status, nil
 }
 
