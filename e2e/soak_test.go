@@ -19,14 +19,18 @@ var (
 	soakSeed    = flag.Uint64("soak-seed", 0, "seed of TestSoak; 0 takes one from the clock")
 )
 
+// leeway is how many times its first level a resource may reach. The heap also holds recent events and revisions.
+var leeway = map[string]float64{"goroutines": 1.2, "connections": 1, "live heap MiB": 1.5}
+
 // TestSoak runs the model on servers of its own, which also restart, compact their history and change credentials.
-// Controllers are killed in the first half only, so that one process lives through the second and can show a slow leak.
+// Controllers are killed in the early rounds only, so that one process lives through the rest and can show a slow leak.
 func TestSoak(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Private: 3, PrivateHost: true, Proxy: true, Flags: []string{"--probe-interval=2s"}})
 	seed := cmp.Or(*soakSeed, uint64(time.Now().UnixNano()))
 	t.Logf("seed %d", seed)
 	m := newModel(t, e, seed, *soakParents)
 	level := m.resources()
+	t.Logf("at first: %v", level)
 	for name, was := range level {
 		if was == 0 {
 			t.Fatalf("%s cannot be measured", name)
@@ -35,9 +39,11 @@ func TestSoak(t *testing.T) {
 
 	moves := slices.Repeat(m.survivableMoves(), 10)
 	moves = append(moves, m.restartServer, m.rotate)
+	// These take about half the time. They are counted and not timed, so that a seed repeats the moves.
+	early := max(2, int(*soakFor/(5*time.Minute)))
 	start := time.Now()
-	for round := 1; time.Since(start) < *soakFor; round++ {
-		if round%2 == 0 && time.Since(start) < *soakFor/2 {
+	for round := 1; round <= early || time.Since(start) < *soakFor; round++ {
+		if round%2 == 0 && round <= early {
 			m.round(400, append(slices.Clone(moves), m.kill, m.kill))
 			m.changeLeader()
 		} else {
@@ -47,7 +53,7 @@ func TestSoak(t *testing.T) {
 		e.Eventually(func() error {
 			now = m.resources()
 			for name, was := range level {
-				if now[name] > 1.5*was+2 {
+				if now[name] > leeway[name]*was+2 {
 					return fmt.Errorf("%s went from %.0f to %.0f", name, was, now[name])
 				}
 			}
@@ -98,7 +104,7 @@ func (m *model) changeLeader() {
 		}
 	}
 	m.check()
-	// A leader rightly exits when the host is away for longer than its lease, and nothing here would start it again.
-	m.e.Restart().WaitLog("Starting workers")
+	// A leader rightly exits when the host is away for long, and nothing here would start it again.
+	m.e.Restart("--leader-elect=false").WaitLog("Starting workers")
 	m.check()
 }
