@@ -153,7 +153,7 @@ func (r *rig) install(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// This one elects itself leader, as by default, so that the lease's cost is in every figure.
+	// This one elects itself leader, as by default, so that the lease's cost is in the figures. Only a restart does without.
 	if err := r.startController("--leader-elect=true"); err != nil {
 		return err
 	}
