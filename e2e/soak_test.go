@@ -39,7 +39,7 @@ func TestSoak(t *testing.T) {
 
 	moves := slices.Repeat(m.survivableMoves(), 10)
 	moves = append(moves, m.restartServer, m.rotate)
-	// These take about half the time. They are counted and not timed, so that a seed repeats the moves.
+	// These take half the time at most. They are counted and not timed, so that a seed repeats the moves.
 	early := max(2, int(*soakFor/(5*time.Minute)))
 	start := time.Now()
 	for round := 1; round <= early || time.Since(start) < *soakFor; round++ {
