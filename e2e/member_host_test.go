@@ -52,6 +52,41 @@ func TestMemberSecretsAreFollowedAndNoOthers(t *testing.T) {
 	watches(1)
 }
 
+func TestMemberStatusDoesNotWaitForTheHostsWatch(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true, Flags: memberQuickProbe})
+	memberParent(e, "note", "a", "one")
+	e.WaitReady("fr/note")
+	e.Settle()
+	members := proxy.Resource("memberclusters")
+	held := e.Host.Proxy().HoldEvents(members)
+
+	// Each of these leaves the controller with a version that the host has replaced: its own write, and then a user's.
+	e.Host.Proxy().DropAnswer(members, proxy.Verb("update"))
+	e.A.Proxy().Down()
+	memberWaitNotReady(e, "a", "Unreachable")
+	e.Must(e.A.Proxy().Up())
+	e.WaitCondition("member/a", "CachesSynced", "True", "")
+	e.Patch("member/a", "metadata: {labels: {tier: one}}")
+	e.A.Proxy().Down()
+	memberWaitNotReady(e, "a", "Unreachable")
+	e.Must(e.A.Proxy().Up())
+	e.WaitCondition("member/a", "CachesSynced", "True", "")
+	e.Settle()
+
+	e.ResetRequests()
+	held.Lift()
+	e.Quiet()
+	e.Host.ExpectWrites(0, members)
+
+	// With the watch back, nothing is read from the host again.
+	e.ResetRequests()
+	e.A.Proxy().Down()
+	memberWaitNotReady(e, "a", "Unreachable")
+	if reads := e.Host.Proxy().Requests(members, proxy.Verb("get")); len(reads) > 0 {
+		t.Errorf("the member was read although the watch had caught up:%v", reads)
+	}
+}
+
 func TestMemberWorkGoesOnWithoutCachesOfSecretsAndNamespaces(t *testing.T) {
 	e := harness.Start(t, harness.Needs{Members: 2, Proxy: true, Manual: true, Flags: append([]string{"--unregister-after=0s"}, memberQuickProbe...)})
 	system := e.In(harness.SystemNamespace)

@@ -200,7 +200,7 @@ func (m *model) check() {
 	}
 	var found map[modelChild]unstructured.Unstructured
 	m.e.Eventually(func() error {
-		err := m.checkStatuses()
+		err := errors.Join(m.checkMembers(), m.checkStatuses())
 		if err == nil {
 			found = m.read()
 			err = m.compare(found, want, keepers)
@@ -270,6 +270,21 @@ func (m *model) compare(found map[modelChild]unstructured.Unstructured, want map
 		}
 	}
 	return errors.Join(problems[:min(len(problems), 10)]...)
+}
+
+func (m *model) checkMembers() error {
+	for _, member := range m.e.Members {
+		var got v1alpha1.MemberCluster
+		if err := m.e.Client.Get(m.t.Context(), client.ObjectKey{Name: member.Name}, &got); err != nil {
+			return err
+		}
+		for _, condition := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionCachesSynced} {
+			if !meta.IsStatusConditionTrue(got.Status.Conditions, condition) {
+				return fmt.Errorf("the member %s should be %s, and has the status %+v", member.Name, condition, got.Status)
+			}
+		}
+	}
+	return nil
 }
 
 func (m *model) checkStatuses() error {

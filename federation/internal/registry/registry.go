@@ -163,9 +163,12 @@ func (r *registry) reconcile(ctx context.Context, req reconcile.Request) (reconc
 	if m == nil {
 		m = r.join(c)
 	}
-	c = m.newest(c)
-	again, configured := r.configure(ctx, m, c)
-	err := errors.Join(configured, r.writeStatus(ctx, m, c))
+	var again time.Duration
+	c, err := r.current(ctx, m, c)
+	if c != nil {
+		again, err = r.configure(ctx, m, c)
+		err = errors.Join(err, r.writeStatus(ctx, m, c))
+	}
 	if r.ctx.Err() != nil {
 		err = nil
 	}
@@ -173,6 +176,20 @@ func (r *registry) reconcile(ctx context.Context, req reconcile.Request) (reconc
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// current asks the host itself while the informer is known to be behind: after repeated failures client-go waits up to a minute before it
+// watches again. It returns no object if the member is gone, which the informer will say.
+func (r *registry) current(ctx context.Context, m *Member, cached *v1alpha1.MemberCluster) (*v1alpha1.MemberCluster, error) {
+	if !m.behind {
+		return m.newest(cached), nil
+	}
+	live := &v1alpha1.MemberCluster{}
+	if err := r.live.Get(ctx, client.ObjectKeyFromObject(cached), live); err != nil || live.UID != m.UID {
+		return nil, client.IgnoreNotFound(err)
+	}
+	m.behind = live.ResourceVersion != cached.ResourceVersion
+	return live, nil
 }
 
 func (r *registry) member(name string) *Member {

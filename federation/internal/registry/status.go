@@ -40,8 +40,13 @@ func (r *registry) writeStatus(ctx context.Context, m *Member, c *v1alpha1.Membe
 	next.Status = nextStatus(c, seen, r.identities.of(m.Name))
 	if m.unsure || !equality.Semantic.DeepEqual(c.Status, next.Status) {
 		err := r.client.Status().Update(ctx, next, client.FieldOwner(v1alpha1.FieldManager))
-		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-			return nil // the informer is about to say so, and that brings us back
+		if apierrors.IsNotFound(err) {
+			return nil // the informer will say so
+		}
+		if apierrors.IsConflict(err) {
+			m.behind = true
+			r.queue.Add(request(m.Name))
+			return nil
 		}
 		if m.unsure = err != nil; m.unsure {
 			return fmt.Errorf("writing the status: %w", err)
