@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"hanse.dev/hanse/e2e/internal/harness"
 	"hanse.dev/hanse/e2e/internal/proxy"
@@ -57,34 +58,48 @@ func TestMemberStatusDoesNotWaitForTheHostsWatch(t *testing.T) {
 	memberParent(e, "note", "a", "one")
 	e.WaitReady("fr/note")
 	e.Settle()
-	members := proxy.Resource("memberclusters")
-	held := e.Host.Proxy().HoldEvents(members)
+	host, members := e.Host.Proxy(), proxy.Resource("memberclusters")
+	goesAndComesBack := func() {
+		e.A.Proxy().Down()
+		memberWaitNotReady(e, "a", "Unreachable")
+		e.Must(e.A.Proxy().Up())
+		e.WaitCondition("member/a", "CachesSynced", "True", "")
+		e.Settle()
+		e.ResetRequests()
+	}
 
-	// Each of these leaves the controller with a version that the host has replaced: its own write, and then a user's.
-	e.Host.Proxy().DropAnswer(members, proxy.Verb("update"))
-	e.A.Proxy().Down()
-	memberWaitNotReady(e, "a", "Unreachable")
-	e.Must(e.A.Proxy().Up())
-	e.WaitCondition("member/a", "CachesSynced", "True", "")
-	e.Patch("member/a", "metadata: {labels: {tier: one}}")
-	e.A.Proxy().Down()
-	memberWaitNotReady(e, "a", "Unreachable")
-	e.Must(e.A.Proxy().Up())
-	e.WaitCondition("member/a", "CachesSynced", "True", "")
-	e.Settle()
+	// Each of these leaves the controller with a version that the host has replaced.
+	for _, outdate := range []func(){
+		func() { host.DropAnswer(members, proxy.Verb("update")) },
+		func() { e.Patch("member/a", "metadata: {labels: {tier: one}}") },
+	} {
+		held := host.HoldEvents(members)
+		outdate()
+		goesAndComesBack()
+		held.Lift()
+		e.Quiet()
+		e.Host.ExpectWrites(0, members)
+	}
 
 	e.ResetRequests()
-	held.Lift()
-	e.Quiet()
-	e.Host.ExpectWrites(0, members)
-
-	// With the watch back, nothing is read from the host again.
-	e.ResetRequests()
 	e.A.Proxy().Down()
 	memberWaitNotReady(e, "a", "Unreachable")
-	if reads := e.Host.Proxy().Requests(members, proxy.Verb("get")); len(reads) > 0 {
+	if reads := host.Requests(members, proxy.Verb("get")); len(reads) > 0 {
 		t.Errorf("the member was read although the watch had caught up:%v", reads)
 	}
+}
+
+// An admission webhook may refuse with the code of a conflict, which no fresh read ends.
+func TestMemberStatusBacksOffFromALastingConflict(t *testing.T) {
+	e := harness.Start(t, harness.Needs{Members: 1, Proxy: true, Flags: memberQuickProbe})
+	e.WaitReady("member/a")
+	refused := e.Host.Proxy().Refuse(http.StatusConflict, proxy.Resource("memberclusters"), proxy.Write)
+	e.A.Proxy().Down()
+	awaitHits(e, refused, 1)
+	e.Consistently(3*time.Second, func() error { return memberWant(refused.Hits() <= 30, "%d writes were refused", refused.Hits()) })
+	e.Controller.WaitLog("writing the status")
+	refused.Lift()
+	memberWaitNotReady(e, "a", "Unreachable")
 }
 
 func TestMemberWorkGoesOnWithoutCachesOfSecretsAndNamespaces(t *testing.T) {

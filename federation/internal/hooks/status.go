@@ -172,7 +172,8 @@ func (r *round) key(d *draft) uint64 {
 	return digestOf([]any{d.digest, d.current, r.object.generation})
 }
 
-// due returns the status to write, or nil if the host has it. While an echo is due, only a write can tell: it conflicts if one is to come.
+// due returns the status to write, or nil if the host has it. While an echo is due, only a write can tell: it conflicts if the
+// doubtful status is stored by then.
 func (r *round) due(d *draft) []byte {
 	if d == nil || r.key(d) == r.sent && !r.echoDue {
 		return nil

@@ -35,6 +35,7 @@ type Member struct {
 	superseded  sets.Set[string]        // the resource versions that our writes replaced, which the informer may still show
 	unsure      bool                    // the last write failed, and may or may not have been stored
 	behind      bool                    // a write met a version that the informer had not shown, and it has not caught up since
+	contested   bool                    // the last write met a conflict
 }
 
 func (r *registry) newMember(c *v1alpha1.MemberCluster) *Member {

@@ -40,11 +40,16 @@ func (r *registry) writeStatus(ctx context.Context, m *Member, c *v1alpha1.Membe
 	next.Status = nextStatus(c, seen, r.identities.of(m.Name))
 	if m.unsure || !equality.Semantic.DeepEqual(c.Status, next.Status) {
 		err := r.client.Status().Update(ctx, next, client.FieldOwner(v1alpha1.FieldManager))
+		repeated := m.contested
+		m.contested = apierrors.IsConflict(err)
 		if apierrors.IsNotFound(err) {
 			return nil // the informer will say so
 		}
-		if apierrors.IsConflict(err) {
+		if m.contested {
 			m.behind = true
+			if repeated { // a fresh read has not helped, so back off
+				return fmt.Errorf("writing the status: %w", err)
+			}
 			r.queue.Add(request(m.Name))
 			return nil
 		}
@@ -57,6 +62,7 @@ func (r *registry) writeStatus(ctx context.Context, m *Member, c *v1alpha1.Membe
 		}
 		r.emitEvents(c, next)
 	}
+	m.contested = false
 	if m.record(next.Status.Caches) {
 		r.listener.Changed(m)
 	}
