@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -118,7 +119,14 @@ func (c *Connection) dialer(dial connrotation.DialFunc) connrotation.DialFunc {
 	if dial == nil {
 		dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
+	// client-go's global cache holds the dialer until the transport is freed, and the connection holds the transport.
+	// With a strong pointer here, none of the three would ever go.
+	owner := weak.Make(c)
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		c := owner.Value()
+		if c == nil {
+			return nil, errClosed
+		}
 		c.dials.Add(1)
 		ctx, cancel := c.bind(ctx)
 		defer cancel()
